@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from tapeflow._core import dtypes, errors
-from tapeflow._protos import tensors
-from tapeflow._protos.messages import Message, new, parse
+from tapeflow._protos import messages, tensors
+from tapeflow._protos.messages import Message
+
+AttrValue, NameAttrList = messages.attribute.AttrValue, messages.attribute.NameAttrList
 
 
 class _Codec(NamedTuple):
@@ -18,7 +20,7 @@ class _Codec(NamedTuple):
 
 def _write_function(value: Any) -> Message:
     """A graph that a device is given in place of a function has no name."""
-    return new("NameAttrList", name=value if isinstance(value, str) else "")
+    return NameAttrList(name=value if isinstance(value, str) else "")
 
 
 _CODECS = {
@@ -41,22 +43,22 @@ _KINDS = {codec.field: kind for kind, codec in _CODECS.items()}
 def _write(kind: str, value: Any) -> Message:
     if kind in _CODECS:
         codec = _CODECS[kind]
-        return new("AttrValue", **{codec.field: codec.write(value)})
+        return AttrValue(**{codec.field: codec.write(value)})
     codec = _CODECS[kind.removeprefix("list(").removesuffix(")")]
-    return new("AttrValue", list=new("ListValue", **{codec.field: list(map(codec.write, value))}))
+    return AttrValue(list=AttrValue.ListValue(**{codec.field: list(map(codec.write, value))}))
 
 
 def serialize_attrs(op_name: str, attrs: Iterable[tuple[str, str, Any]]) -> bytes:
     """Returns a NameAttrList, from each attribute's name, kind and value."""
-    entries = [new("AttrEntry", key=name, value=_write(kind, value)) for name, kind, value in attrs]
-    return new("NameAttrList", name=op_name, attr=entries).SerializeToString()
+    entries = {name: _write(kind, value) for name, kind, value in attrs}
+    return NameAttrList(name=op_name, attr=entries).SerializeToString(deterministic=True)
 
 
 def parse_attr(data: bytes, expected: str) -> tuple[str, Any]:
     """Returns an AttrValue's kind and value. An empty list is of whatever kind is `expected`."""
-    proto = parse("AttrValue", data)
+    proto = messages.parse(AttrValue, data)
     field = proto.WhichOneof("value")
-    if field is None:
+    if field in (None, "placeholder"):
         raise errors.invalid("`proto` is an AttrValue that holds no value.")
     if field != "list":
         return _KINDS[field], _CODECS[_KINDS[field]].read(getattr(proto, field))

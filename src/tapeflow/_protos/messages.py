@@ -1,72 +1,68 @@
-"""The message classes. They have a pool of their own, so TensorFlow's can be loaded beside them."""
+"""The message classes. They have a pool of their own, so TensorFlow's can be loaded beside them.
+
+Each file in `definitions` is an attribute of this module, loaded on first use, which holds the
+file's messages, enums and enum values: `messages.tensor.TensorProto`. To add a file, write it
+there and run `tools/compile_protos.py`.
+"""
 
 from __future__ import annotations
 
+import threading
+from importlib import resources
+from types import SimpleNamespace
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
+from google.protobuf.internal.enum_type_wrapper import EnumTypeWrapper
 
 from tapeflow._core import errors
 
-Message = Any  # its fields are known only once the table has been read
-
-_PACKAGE = "tapeflow"
-_Field = descriptor_pb2.FieldDescriptorProto
-
-# A field reads `name:type:number`, and is repeated if its type ends in a star. On the wire, an
-# enum is an int32 and a map is a list of entries.
-_MESSAGES = {
-    "Dim": "size:int64:1",
-    "TensorShapeProto": "dim:Dim*:2 unknown_rank:bool:3",
-    "TensorProto": """dtype:int32:1 tensor_shape:TensorShapeProto:2 tensor_content:bytes:4
-        float_val:float*:5 double_val:double*:6 int_val:int32*:7 string_val:bytes*:8
-        scomplex_val:float*:9 int64_val:int64*:10 bool_val:bool*:11 dcomplex_val:double*:12
-        half_val:int32*:13 uint32_val:uint32*:16 uint64_val:uint64*:17""",
-    "ListValue": """s:bytes*:2 i:int64*:3 f:float*:4 b:bool*:5 type:int32*:6
-        shape:TensorShapeProto*:7 tensor:TensorProto*:8 func:NameAttrList*:9""",
-    "AttrValue": """list:ListValue:1 s:bytes:2 i:int64:3 f:float:4 b:bool:5 type:int32:6
-        shape:TensorShapeProto:7 tensor:TensorProto:8 func:NameAttrList:10""",
-    "AttrEntry": "key:string:1 value:AttrValue:2",
-    "NameAttrList": "name:string:1 attr:AttrEntry*:2",
-}
-_ONE_OFS = {"AttrValue": "value"}  # the messages that hold just one of their fields
-
-
-def _describe(name: str) -> descriptor_pb2.DescriptorProto:
-    described = descriptor_pb2.DescriptorProto(name=name)
-    if name in _ONE_OFS:
-        described.oneof_decl.add(name=_ONE_OFS[name])
-    for text in _MESSAGES[name].split():
-        field_name, kind, number = text.split(":")
-        field = described.field.add(name=field_name, number=int(number))
-        field.label = _Field.LABEL_REPEATED if kind.endswith("*") else _Field.LABEL_OPTIONAL
-        if (kind := kind.removesuffix("*")) in _MESSAGES:
-            field.type, field.type_name = _Field.TYPE_MESSAGE, f".{_PACKAGE}.{kind}"
-        else:
-            field.type = _Field.Type.Value(f"TYPE_{kind.upper()}")
-        if name in _ONE_OFS:
-            field.oneof_index = 0
-    return described
-
+Message = Any  # its fields are known only once its file has been loaded
 
 _pool = descriptor_pool.DescriptorPool()
-_pool.Add(
-    descriptor_pb2.FileDescriptorProto(
-        name="tapeflow.proto",
-        package=_PACKAGE,
-        syntax="proto3",
-        message_type=map(_describe, _MESSAGES),
-    )
-)
+_loading = threading.RLock()
 
 
-def new(name: str, /, **fields: Any) -> Message:
-    descriptor = _pool.FindMessageTypeByName(f"{_PACKAGE}.{name}")
-    return message_factory.GetMessageClass(descriptor)(**fields)
+def __getattr__(stem: str) -> Any:
+    compiled = resources.files("tapeflow._protos") / "definitions" / f"{stem}.binpb"
+    if not compiled.is_file():
+        raise AttributeError(f"There is no compiled {stem}.proto.")
+    with _loading:
+        if stem not in globals():
+            globals()[stem] = _load(stem, compiled.read_bytes())
+    return globals()[stem]
 
 
-def parse(name: str, data: bytes) -> Message:
+def _load(stem: str, compiled: bytes) -> SimpleNamespace:
+    (described,) = descriptor_pb2.FileDescriptorSet.FromString(compiled).file
+    for imported in described.dependency:
+        __getattr__(imported.removesuffix(".proto"))
+    _pool.Add(described)
+    file = _pool.FindFileByName(described.name)
+    members = {name: _class(stem, found) for name, found in file.message_types_by_name.items()}
+    for name, enum in file.enum_types_by_name.items():
+        members[name] = EnumTypeWrapper(enum)
+        members.update(members[name].items())
+    return SimpleNamespace(**members)
+
+
+def _class(scope: str, descriptor: Any) -> Any:
+    """Returns a message's class, under a name by which pickle finds it here."""
+    made: Any = message_factory.GetMessageClass(descriptor)
+    made.__module__, made.__qualname__ = __name__, f"{scope}.{descriptor.name}"
+    made.__reduce__ = _reduce  # protobuf's own looks for nested classes in the default pool
+    for nested in descriptor.nested_types:
+        setattr(made, nested.name, _class(made.__qualname__, nested))
+    return made
+
+
+def _reduce(proto: Message) -> tuple[Any, ...]:
+    return parse, (type(proto), proto.SerializePartialToString())
+
+
+def parse(kind: Any, data: bytes) -> Message:
+    """Returns the message of class `kind` in `data`, or raises InvalidArgumentError."""
     try:
-        return new(name).FromString(data)
+        return kind.FromString(data)
     except message.DecodeError:
-        raise errors.invalid(f"`proto`, of {len(data)} bytes, is not a valid {name}.") from None
+        raise errors.invalid(f"These {len(data)} bytes are not a valid {kind.__name__}.") from None

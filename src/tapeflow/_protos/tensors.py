@@ -12,7 +12,8 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.dtypes import DType
 from tapeflow._core.shapes import TensorShape, as_shape
 from tapeflow._core.tensor import Array, EagerTensor, wrap
-from tapeflow._protos.messages import Message, new
+from tapeflow._protos import messages
+from tapeflow._protos.messages import Message
 
 # The field that lists a dtype's elements, and the type of the numbers that make up an element.
 _FIELDS = {
@@ -31,9 +32,9 @@ _FIELDS = {
 def write_shape(value: Any) -> Message:
     shape = as_shape(value)
     if shape.rank is None:
-        return new("TensorShapeProto", unknown_rank=True)
+        return messages.tensor.TensorShapeProto(unknown_rank=True)
     dims = [{"size": -1 if size is None else size} for size in shape.as_list()]
-    return new("TensorShapeProto", dim=dims)
+    return messages.tensor.TensorShapeProto(dim=dims)
 
 
 def read_shape(proto: Message) -> TensorShape:
@@ -52,7 +53,7 @@ def write_tensor(value: EagerTensor | Array) -> Message:
     array = value._array if isinstance(value, EagerTensor) else value
     dtype = value.dtype if isinstance(value, EagerTensor) else dtypes.BY_NUMPY[array.dtype]
     field, part = _field(dtype)
-    proto = new("TensorProto", dtype=int(dtype), tensor_shape=write_shape(array.shape))
+    proto = messages.tensor.TensorProto(dtype=int(dtype), tensor_shape=write_shape(array.shape))
     if dtype is dtypes.string:
         proto.string_val.extend(array.flat)
     elif array.size > 1:
