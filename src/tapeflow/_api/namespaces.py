@@ -18,11 +18,13 @@ from tapeflow._api import (
     devices,
     differentiation,
     exchange,
+    files,
     functions,
     images,
     indexing,
     linear_algebra,
     maths,
+    media,
     networks,
     plugins,
     profiling,
@@ -30,13 +32,16 @@ from tapeflow._api import (
     raw,
     runtime,
     signals,
+    text,
 )
 from tapeflow._api.export import Export
 
 TABLES = (
     *(basics, runtime, functions, control, autograph, differentiation, batching),
     *(arrays, indexing, maths, linear_algebra, networks, signals, images, randomness, raw),
-    *(devices, exchange, profiling, plugins),
+    *(devices, exchange, profiling, plugins, media),
+    files,
+    text,
 )
 
 # For each namespace, its names. Each is an attribute of a module under tapeflow, or, where the
