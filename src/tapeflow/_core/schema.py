@@ -56,7 +56,9 @@ class Attr(NamedTuple):
 
 
 def _text(value: Any) -> str:
-    return value.decode() if isinstance(value, bytes) else str.__str__(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    return str.__str__(value)
 
 
 _COERCE: dict[str, Callable[[Any], Any]] = {
