@@ -14,6 +14,7 @@ from tapeflow._api import (
     autograph,
     basics,
     batching,
+    composites,
     control,
     devices,
     differentiation,
@@ -37,6 +38,7 @@ from tapeflow._api import (
 from tapeflow._api.export import Export
 
 TABLES = (
+    composites,
     *(basics, runtime, functions, control, autograph, differentiation, batching),
     *(arrays, indexing, maths, linear_algebra, networks, signals, images, randomness, raw),
     *(devices, exchange, profiling, plugins, media),
