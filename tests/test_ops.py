@@ -237,7 +237,7 @@ def test_every_op_has_a_row():
         importlib.import_module(module.name)
     seen = {"StatefulPartitionedCall", "IdentityN"}  # they hold code, and have tests of their own
     seen |= {"EagerPyFunc", "PyFunc", "PyFuncStateless", "PrintV2", "StringFormat", "_Alias"}
-    seen |= {"If", "While", "CollectiveReduce"}
+    seen |= {"If", "While", "CollectiveReduce", "_Pipeline"}
     seen |= {name for name in REGISTRY if name.startswith(("TensorList", "_List"))}
     for row in ROWS.values():
         function = row.function

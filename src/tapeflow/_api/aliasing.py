@@ -26,6 +26,7 @@ _DISGUISES = [
     Export("_ops.variables", into=("python.ops.variables",), names="Variable"),
     Export("_ops.variables", into=("python.ops.resource_variable_ops",), names="ResourceVariable"),
     Export("_library.module", into=("python.module.module",), names="Module"),
+    Export("_data.dataset", into=("python.data.ops.dataset_ops",), names="DatasetV2"),
 ]
 
 

@@ -27,6 +27,7 @@ from tapeflow._api import (
     maths,
     media,
     networks,
+    pipelines,
     plugins,
     profiling,
     randomness,
@@ -38,6 +39,7 @@ from tapeflow._api import (
 from tapeflow._api.export import Export
 
 TABLES = (
+    pipelines,
     composites,
     *(basics, runtime, functions, control, autograph, differentiation, batching),
     *(arrays, indexing, maths, linear_algebra, networks, signals, images, randomness, raw),

@@ -116,6 +116,16 @@ def is_nested(seq: Any) -> bool:
     return _kind(seq, False) is not None
 
 
+def children(container: Any) -> list[Any]:
+    """Returns what a container holds, one level down."""
+    return list(_children(container, _kind(container, False)))  # type: ignore[arg-type]
+
+
+def with_children(container: Any, items: list[Any]) -> Any:
+    """Undoes `children`, for other items."""
+    return _rebuild(container, _kind(container, False), items)  # type: ignore[arg-type]
+
+
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
     """Returns the leaves of a nest, depth first."""
     leaves: list[Any] = []
