@@ -40,7 +40,7 @@ def accept_inputs(op: Op, values: Sequence[Any], attrs: Attrs) -> list[Tensor]:
     if len(values) != len(args):
         raise TypeError(f"{op.name} takes {len(args)} inputs, but was given {len(values)}.")
     if op.schema.lists:
-        args, values = _spread(op, args, values)
+        args, values = _spread(op, args, values, attrs)
     elif tensors := _accept_quickly(op, values):
         return tensors
     # Tensors settle the type attributes first, and Python values then follow them.
@@ -85,17 +85,22 @@ def _accept_quickly(op: Op, values: Sequence[Any]) -> list[Tensor]:
     return tensors
 
 
-def _spread(op: Op, args: Sequence[Arg], values: Sequence[Any]) -> tuple[list[Arg], list[Any]]:
+def _spread(
+    op: Op, args: Sequence[Arg], values: Sequence[Any], attrs: Attrs
+) -> tuple[list[Arg], list[Any]]:
+    lengths = op.schema.list_lengths and op.schema.list_lengths(attrs)
     flat_args: list[Arg] = []
     flat_values: list[Any] = []
     for arg, value in zip(args, values):
         if arg.is_list and not isinstance(value, (list, tuple)):
             raise TypeError(f"{op.name}: `{arg.name}` must be a list, not {value!r}.")
         items = value if arg.is_list else [value]
-        if not items and not arg.mixed:
+        if not items and not arg.mixed and not lengths:
             raise errors.invalid(f"{op.name}: `{arg.name}` must hold at least one tensor.")
         flat_args += [arg] * len(items)
         flat_values += items
+    if lengths and lengths != (given := [len(x) for arg, x in zip(args, values) if arg.is_list]):
+        raise errors.invalid(f"{op.name}: the attributes call for lists of {lengths}, not {given}.")
     return flat_args, flat_values
 
 
@@ -139,14 +144,14 @@ def run_kernel(op: Op, inputs: Sequence[EagerTensor], attrs: Attrs) -> list[Eage
     """Runs an op on NumPy, unseen by targets and recorders."""
     schema = op.schema
     if op.check_eagerly:
-        op.shape_rule(*schema.group(inputs), **attrs)
+        op.shape_rule(*schema.group(inputs, attrs), **attrs)
     try:
         return quiet().run(_compute, op, inputs, attrs)
     except MemoryError as error:
         raise errors.ResourceExhaustedError(None, None, f"{op.name}: {error}") from None
     except (ValueError, IndexError, TypeError, ArithmeticError) as error:
         try:
-            op.shape_rule(*schema.group(inputs), **attrs)
+            op.shape_rule(*schema.group(inputs, attrs), **attrs)
         except errors.OpError as explained:
             raise explained from None
         shapes = ", ".join(str(list(tensor._dims)) for tensor in inputs)
@@ -155,7 +160,7 @@ def run_kernel(op: Op, inputs: Sequence[EagerTensor], attrs: Attrs) -> list[Eage
 
 def _compute(op: Op, inputs: Sequence[EagerTensor], attrs: Attrs) -> list[EagerTensor]:
     schema = op.schema
-    results = op.kernel(*schema.group([tensor._array for tensor in inputs]), **attrs)
+    results = op.kernel(*schema.group([tensor._array for tensor in inputs], attrs), **attrs)
     if schema.output_like is not None:
         dtype = inputs[schema.output_like].dtype
         return [wrap(np.asarray(results, dtype._numpy), dtype)]

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from tapeflow._core import dispatch
 from tapeflow._core.dtypes import DType, TypeSet
 from tapeflow._core.gradient import GradientRule
-from tapeflow._core.schema import Schema
+from tapeflow._core.schema import ListLengths, Schema
 from tapeflow._core.tensor import Tensor
 
 Attrs = Mapping[str, Any]
@@ -39,6 +39,7 @@ class Op:
         elementwise: bool = False,
         moves_data: bool = False,
         hints: Mapping[str, Any] | None = None,
+        list_lengths: ListLengths | None = None,
         **types: TypeSet,
     ) -> None:
         """Registers an op.
@@ -55,6 +56,7 @@ class Op:
             moves_data: the kernel only rearranges inputs of type `T`, so it can also work out
                 what is known of a partly known shape vector.
             hints: attributes that change no result, with their defaults. They are dropped.
+            list_lengths: gives the input lists' lengths from the attributes, if they can differ.
             types: the dtypes that each type attribute allows.
         """
         self.name = signature.partition("(")[0]
@@ -73,13 +75,14 @@ class Op:
         self.gradient_rules: dict[str, GradientRule] = {}
         self.forward_rule: GradientRule | None = None
         self._signature, self._hints = signature, hints or {}
+        self._list_lengths = list_lengths
         if self.name in REGISTRY:
             raise ValueError(f"An op named {self.name} is registered already.")
         REGISTRY[self.name] = self
 
     @functools.cached_property
     def schema(self) -> Schema:
-        return Schema(self._signature, self.kernel, self.types, self._hints)
+        return Schema(self._signature, self.kernel, self.types, self._hints, self._list_lengths)
 
     @functools.cached_property
     def gradients(self) -> tuple[GradientRule | None, ...]:
@@ -174,7 +177,7 @@ class Op:
         """Returns an attribute's value, given or inferred."""
         if name is not None and name in attrs:
             return attrs[name]
-        for arg, value in zip(self.schema.inputs, self.schema.group(inputs)):
+        for arg, value in zip(self.schema.inputs, self.schema.group(inputs, attrs)):
             if arg.type_attr == name:
                 if arg.mixed:
                     return [tensor.dtype for tensor in value]

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 from tapeflow._core import dtypes, errors
 from tapeflow._core.dtypes import DType, TypeSet
-from tapeflow._core.shapes import as_shape
+from tapeflow._core.shapes import TensorShape, as_shape
 
 Ints = tuple[int, ...]
 DTypes = tuple[DType, ...]
+Shapes = tuple[TensorShape, ...]
+ListLengths = Callable[[Mapping[str, Any]], list[int]]
 
 REQUIRED: Any = inspect.Parameter.empty
 
@@ -74,6 +76,7 @@ _COERCE: dict[str, Callable[[Any], Any]] = {
     "list(float)": lambda values: tuple(map(float, values)),
     "list(string)": lambda values: tuple(map(_text, values)),
     "list(type)": lambda values: tuple(map(dtypes.as_dtype, values)),
+    "list(shape)": lambda values: tuple(map(as_shape, values)),
 }
 
 _KINDS = {
@@ -88,6 +91,7 @@ _KINDS = {
     "Block": "func",
     "Ints": "list(int)",
     "DTypes": "list(type)",
+    "Shapes": "list(shape)",
     "tuple[float, ...]": "list(float)",
     "tuple[str, ...]": "list(string)",
 }
@@ -102,7 +106,9 @@ class Schema:
         kernel: Callable[..., Any],
         types: Mapping[str, TypeSet],
         hints: Mapping[str, Any],
+        list_lengths: ListLengths | None = None,
     ) -> None:
+        self.list_lengths = list_lengths
         match = re.fullmatch(r"\w+\((.*)\)(?: -> (.*))?", " ".join(signature.split()))
         if match is None:
             raise ValueError(f"An op's signature reads `Name(x: T) -> y: T`, not {signature!r}.")
@@ -139,14 +145,18 @@ class Schema:
     def attrs(self) -> dict[str, Attr]:
         return {**self.explicit, **self.hints, **self.inferred}
 
-    def group(self, flat: Sequence[Any]) -> Sequence[Any]:
-        """Returns one item for each input of the schema, from a flat sequence."""
+    def group(self, flat: Sequence[Any], attrs: Mapping[str, Any] | None = None) -> Sequence[Any]:
+        """Returns one item for each input of the schema, from a flat sequence.
+
+        Lists are equally long, unless the op has `list_lengths` to work theirs out from `attrs`.
+        """
         if not self.lists:
             return flat
         length = (len(flat) - len(self.inputs)) // self.lists + 1
-        items = iter(flat)
+        own = self.list_lengths(attrs) if self.list_lengths and attrs else [length] * self.lists
+        items, lengths = iter(flat), iter(own)
         return [
-            [next(items) for _ in range(length)] if arg.is_list else next(items)
+            [next(items) for _ in range(next(lengths))] if arg.is_list else next(items)
             for arg in self.inputs
         ]
 

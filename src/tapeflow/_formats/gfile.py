@@ -228,11 +228,11 @@ def glob(pattern: Path | Iterable[Path]) -> list[str]:
         return [path for each in pattern for path in glob(each)]
     text = os.fsdecode(pattern)
     wildcard = _WILDCARD.search(text)
-    fixed = text[: wildcard.start()] if wildcard else text
-    if text and "/" not in fixed:
-        return glob(f"./{text}")
     if wildcard is None:
         return [text] if exists(text) else []
+    fixed = text[: wildcard.start()]
+    if "/" not in fixed:
+        return glob(f"./{text}")
     found = [fixed[: fixed.rindex("/") + 1]]
     locate(found[0])  # an unknown scheme is an error, not an empty match
     for part in filter(None, text[len(found[0]) :].split("/")):

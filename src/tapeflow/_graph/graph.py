@@ -192,7 +192,7 @@ class Graph(Target):
             raise TypeError(misuse.leaked(next(x for x in inputs if type(x) is SymbolicTensor)))
         own = [self.capture(tensor) for tensor in inputs]
         try:
-            shapes = op.shape_rule(*op.schema.group(own), **attrs)
+            shapes = op.shape_rule(*op.schema.group(own, attrs), **attrs)
         except errors.InvalidArgumentError as error:
             raise ValueError(error.message) from None
         label = f"{op.name}_{len(self.nodes)}"
