@@ -65,7 +65,7 @@ def _frames(
     if frames.dtype == dtype._numpy:
         return frames
     if dtype is float32:
-        return frames * np.float32(1 / np.iinfo(frames.dtype).max)
+        return frames / np.float32(np.iinfo(frames.dtype).max)
     if dtype is uint8:
         return frames >> 8
     return frames * np.uint16(257 if kind == "PNG" else 256)  # as TensorFlow widens each
@@ -151,7 +151,7 @@ def gif_op(contents: Array) -> Array:
 
 @_decoder("DecodeWebP(contents: string) -> image: dtype", dtype=TypeSet(uint8))
 def webp_op(contents: Array, *, channels: int = 0, dtype: DType = uint8) -> Array:
-    return _frames("DecodeWebP", contents, ("WebP", "JPEG", "PNG"), channels)
+    return _frames("DecodeWebP", contents, ("WebP",), channels)
 
 
 @_decoder("DecodeImage(contents: string) -> image: dtype", dtype=TypeSet(uint8, uint16, float32))
@@ -167,7 +167,7 @@ def image_op(
 def jpeg_shape_op(contents: Array, *, output_type: DType = int32) -> tuple[int, int, int]:
     with _reading("ExtractJpegShape", contents.item(), ("JPEG",)):
         image = formats.header(contents.item(), "JPEG")
-    return image.height, image.width, min(image.layers, 3)
+    return image.height, image.width, image.layers
 
 
 def _image_dims(

@@ -29,6 +29,10 @@ from tapeflow._ops.resampling import Taps
 
 PIXELS = REALS - TypeSet(uint32, uint64)
 
+# glibc hands freed memory back to the system beyond twice the largest block freed so far. Freeing
+# this one, untouched, spares each resize the page faults that would otherwise triple its time.
+np.empty(2**24, np.uint8)
+
 
 def checked_dims(op_name: str, name: str, tensor: Tensor, *wanted: int | None) -> tuple[Any, ...]:
     """Returns an input's sizes, which must fit `wanted`."""
@@ -164,18 +168,28 @@ def _interpolation(name: str, sampler: Callable[..., Taps], gradient_types: Type
 
 
 def _blend(images: Array, rows: Taps, columns: Taps) -> Array:
-    """Interpolates as `a + (b - a) * t`, so that flat areas survive a cast back to integers."""
-    if rows.indices.size < rows.size:
-        images = images.take(rows.indices.ravel(), 1)
-        rows = rows._replace(indices=np.arange(rows.indices.size).reshape(-1, 2))
-    for axis, taps in ((2, columns), (1, rows)):
-        start, images = (
-            images.take(indices, axis).astype(np.float32, copy=False) for indices in taps.indices.T
-        )
-        images -= start
-        images *= resampling.spread(taps.weights[:, 1], images, axis)
-        images += start
-    return images
+    """Interpolates along the width and then the height, which rounds as TensorFlow does."""
+    batch, height, width, channels = images.shape
+    pairs = rows.indices
+    if pairs.size < height:
+        images, pairs = images.take(pairs.ravel(), 1), np.arange(pairs.size).reshape(-1, 2)
+    # NumPy gathers single elements faster than runs of three, so a line's channels are unrolled.
+    lines = images.reshape(*images.shape[:2], width * channels)
+    elements = (columns.indices.T[..., None] * channels + np.arange(channels)).reshape(2, -1)
+    lines = _between(lines, elements, columns.weights[:, 1].repeat(channels), 2)
+    lines = _between(lines, pairs.T, rows.weights[:, 1:], 1)
+    return lines.reshape(batch, len(pairs), len(columns.indices), channels)
+
+
+def _between(lines: Array, ends: Array, fractions: Array, axis: int) -> Array:
+    """Works out `a + (b - a) * t`, so that flat areas survive a cast back to integers."""
+    # The indices are in range, and wrapping is quicker than checking them.
+    start, result = (lines.take(end, axis, mode="wrap") for end in ends)
+    start, result = start.astype(np.float32, copy=False), result.astype(np.float32, copy=False)
+    result -= start
+    result *= fractions
+    result += start
+    return result
 
 
 def _lowered_blend(images: Tensor, plan: list[Taps]) -> Tensor:
