@@ -30,4 +30,42 @@ EXPORTS = [
             SequenceExample
         """,
     ),
+    Export(
+        "_library.example_features",
+        into=("io",),
+        names="FixedLenFeature FixedLenSequenceFeature RaggedFeature SparseFeature VarLenFeature",
+    ),
+    Export(
+        "_library.example_parsing",
+        into=("io",),
+        names="""
+            parse_example parse_sequence_example parse_single_example parse_single_sequence_example
+        """,
+    ),
+    Export(
+        "_ops.encodings",
+        into=("io",),
+        names="decode_base64 decode_compressed decode_raw encode_base64",
+    ),
+    Export(
+        "_ops.serialization",
+        into=("io",),
+        names="decode_json_example parse_tensor serialize_tensor",
+    ),
+    Export(
+        "_library.sparse.serializing",
+        into=("io",),
+        names="deserialize_many_sparse serialize_many_sparse serialize_sparse",
+    ),
+    Export("_formats.tensor_protos", into=("",), names="make_ndarray make_tensor_proto"),
+    Export(
+        "_data.file_sources",
+        into=("data",),
+        names="FixedLengthRecordDataset TFRecordDataset TextLineDataset",
+    ),
+    Export(
+        "_data.example_pipelines",
+        into=("data.experimental",),
+        names="TFRecordWriter make_batched_features_dataset parse_example_dataset",
+    ),
 ]

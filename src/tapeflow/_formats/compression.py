@@ -8,11 +8,9 @@ from collections.abc import Iterable, Iterator
 
 from tapeflow._core import errors
 from tapeflow._formats.filesystems import Path, open_binary, reporting
+from tapeflow._ops.encodings import WINDOW_BITS
 
 BLOCK_BYTES = 1 << 18
-
-# zlib's `wbits`, which chooses the container as well as the window.
-WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": 16 + zlib.MAX_WBITS}
 
 
 class DamagedStreamError(Exception):

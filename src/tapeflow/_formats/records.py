@@ -22,12 +22,12 @@ from tapeflow._core import errors
 from tapeflow._formats import gfile
 from tapeflow._formats.compression import (
     BLOCK_BYTES,
-    WINDOW_BITS,
     DamagedStreamError,
     data_loss,
     read_blocks,
 )
 from tapeflow._formats.filesystems import Path, explained, open_binary, reporting
+from tapeflow._ops.encodings import WINDOW_BITS
 
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
 _FRAME_BYTES = _HEADER.size + _FOOTER.size

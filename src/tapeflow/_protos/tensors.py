@@ -49,15 +49,15 @@ def _field(dtype: DType) -> tuple[str, str]:
     return _FIELDS[dtype.name]
 
 
-def write_tensor(value: EagerTensor | Array) -> Message:
+def write_tensor(value: EagerTensor | Array, raw: bool | None = None) -> Message:
+    """With `raw`, the elements are one run of bytes. That is the default for several numbers."""
     array = value._array if isinstance(value, EagerTensor) else value
     dtype = value.dtype if isinstance(value, EagerTensor) else dtypes.BY_NUMPY[array.dtype]
     field, part = _field(dtype)
     proto = messages.tensor.TensorProto(dtype=int(dtype), tensor_shape=write_shape(array.shape))
-    if dtype is dtypes.string:
-        proto.string_val.extend(array.flat)
-    elif array.size > 1:
-        proto.tensor_content = array.tobytes()
+    is_string = dtype is dtypes.string
+    if raw or (raw is None and array.size > 1 and not is_string):
+        proto.tensor_content = _pack_strings(array) if is_string else array.tobytes()
     else:
         getattr(proto, field).extend(array.ravel().view(part).tolist())
     return proto
@@ -87,6 +87,16 @@ def read_tensor(proto: Message) -> EagerTensor:
             f"not {len(content)}."
         )
     return wrap(flat.reshape(dims), dtype)
+
+
+def _pack_strings(strings: Array) -> bytes:
+    lengths = bytearray()
+    for length in map(len, strings.flat):
+        while length >= 0x80:
+            lengths.append(length & 0x7F | 0x80)
+            length >>= 7
+        lengths.append(length)
+    return b"".join([lengths, *strings.flat])
 
 
 def _unpack_strings(content: bytes, count: int) -> list[bytes]:
