@@ -17,6 +17,7 @@ from typing import Any
 from tapeflow import _ops
 from tapeflow._autodiff import closures  # noqa: F401 (registers IdentityN)
 from tapeflow._core import dispatch
+from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, DType
 from tapeflow._core.op import REGISTRY, Attrs, Op
 from tapeflow._core.schema import REQUIRED, Arg, Attr
@@ -123,6 +124,17 @@ def _grouped(op: Op, inputs: list[Tensor], attrs: Attrs, outputs: Any) -> list[A
     return groups
 
 
+def _list_attrs(op: Op, values: list[Any]) -> dict[str, Any]:
+    """Returns the lengths and dtypes of input lists, where the op wants them as attributes."""
+    found: dict[str, Any] = {}
+    for arg, value in zip(op.schema.inputs, values):
+        if arg.number_attr in op.schema.explicit:
+            found[arg.number_attr] = len(value)
+        elif arg.mixed and arg.type_attr in op.schema.explicit:
+            found[arg.type_attr] = [as_tensor(item).dtype for item in value]
+    return found
+
+
 @functools.cache
 def function_for(op: Op, by_position: bool = False) -> Callable[..., Any]:
     """Returns the op's Python function: inputs, then attributes, with the optional ones last."""
@@ -141,8 +153,9 @@ def function_for(op: Op, by_position: bool = False) -> Callable[..., Any]:
             bound = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise TypeError(f"{op.name}: {error}. It takes {signature}.") from None
-        attrs = dispatch.accept_attrs(op, {n: bound.get(_keyword(op, n)) for n in given})
         values = [bound[_keyword(op, arg.name)] for arg in definition.inputs]
+        chosen = {n: bound.get(_keyword(op, n)) for n in given}
+        attrs = dispatch.accept_attrs(op, chosen | _list_attrs(op, values))
         inputs = dispatch.accept_inputs(op, values, attrs)
         groups = _grouped(op, inputs, attrs, dispatch.execute(op, inputs, attrs))
         return record(*groups) if len(groups) > 1 else next(iter(groups), None)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tapeflow._core import dtypes, errors
+from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import TypeSet
 from tapeflow._core.op import op
@@ -133,29 +134,67 @@ def ctc_loss(
 
     `labels` is [batch, longest], and `logits` [frames, batch, classes] or batch first. The blank is
     class 0 by default. Where no alignment fits the frames, the loss is infinite and its gradient is
-    zero. `unique` is only a hint.
+    zero. Sparse labels need a `blank_index` and no `label_length`. `unique` is only a hint.
     """
+    is_sparse = isinstance(labels, CompositeTensor)
+    if is_sparse and blank_index is None:
+        raise ValueError("ctc_loss: sparse `labels` need a `blank_index`.")
     logits = as_tensor(logits)
     dtype = logits.dtype
     if dtype in (dtypes.float16, dtypes.bfloat16):
         logits = casting.cast(logits, dtypes.float32)
     if not logits_time_major:
         logits = reshaping.transpose(logits, [1, 0, 2])
-    labels, label_length, logit_length, blank = (
-        casting.cast(value, dtypes.int32)
-        for value in (labels, label_length, logit_length, 0 if blank_index is None else blank_index)
-    )
+    logit_length = casting.cast(logit_length, dtypes.int32)
+    blank = casting.cast(0 if blank_index is None else blank_index, dtypes.int32)
     blank = comparisons.select(blank < 0, blank + sizes.dims(logits)[2], blank)
     parts = [logits[:, :, :blank], logits[:, :, blank + 1 :], logits[:, :, blank : blank + 1]]
-    used = creation.range(sizes.dims(labels)[1]) < reshaping.expand_dims(label_length, -1)
-    indices = masking.where(used)
-    values = gathering.gather_nd(labels, indices)
+    if is_sparse:
+        indices, values = _sparse_labels(labels)
+    else:
+        labels, label_length = as_tensor(labels), casting.cast(label_length, dtypes.int32)
+        used = creation.range(sizes.dims(labels)[1]) < reshaping.expand_dims(label_length, -1)
+        indices = masking.where(used)
+        values = casting.cast(gathering.gather_nd(labels, indices), dtypes.int32)
     values -= casting.cast(values > blank, dtypes.int32)
     loss, _ = ctc_loss_op(
         joining.concat(parts, 2),
         indices,
         values,
         logit_length,
-        ignore_longer_outputs_than_inputs=True,
+        ignore_longer_outputs_than_inputs=not is_sparse,
     )
-    return casting.cast(comparisons.select(label_length > logit_length, math.inf, loss), dtype)
+    if not is_sparse:
+        loss = comparisons.select(label_length > logit_length, math.inf, loss)
+    return casting.cast(loss, dtype)
+
+
+def _sparse_labels(labels: Any) -> tuple[Tensor, Tensor]:
+    if not hasattr(labels, "dense_shape"):
+        raise TypeError(f"ctc_loss: `labels` must be a SparseTensor here, not {labels!r}.")
+    return labels.indices, casting.cast(labels.values, dtypes.int32)
+
+
+def ctc_loss_v1(
+    labels: Any,
+    inputs: Any = None,
+    sequence_length: Any = None,
+    preprocess_collapse_repeated: bool = False,
+    ctc_merge_repeated: bool = True,
+    ignore_longer_outputs_than_inputs: bool = False,
+    time_major: bool = True,
+    logits: Any = None,
+) -> Tensor:
+    """The older `ctc_loss`, for sparse labels and logits whose last class is the blank."""
+    if (inputs is None) == (logits is None):
+        raise ValueError("ctc_loss: give either `inputs` or `logits`.")
+    logits = as_tensor(logits if inputs is None else inputs)
+    loss, _ = ctc_loss_op(
+        logits if time_major else reshaping.transpose(logits, [1, 0, 2]),
+        *_sparse_labels(labels),
+        sequence_length,
+        preprocess_collapse_repeated=preprocess_collapse_repeated,
+        ctc_merge_repeated=ctc_merge_repeated,
+        ignore_longer_outputs_than_inputs=ignore_longer_outputs_than_inputs,
+    )
+    return loss

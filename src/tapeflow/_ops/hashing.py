@@ -13,6 +13,7 @@ import numpy as np
 from tapeflow._core import errors
 from tapeflow._core.dtypes import ANY
 from tapeflow._core.op import op
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.schema import Ints
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import strings
@@ -118,11 +119,13 @@ def _fingerprint_shape(data: Tensor, method: Tensor) -> Dims:
     return (data._dims[0] if data._dims else None, 8)
 
 
+@elementwise("input")
 def to_hash_bucket_fast(input: Any, num_buckets: int, name: str | None = None) -> Tensor:
     """Returns each string's FarmHash fingerprint modulo `num_buckets`."""
     return fast_op(input, num_buckets=num_buckets)
 
 
+@elementwise("input")
 def to_hash_bucket_strong(
     input: Any, num_buckets: int, key: Any, name: str | None = None
 ) -> Tensor:
@@ -130,6 +133,7 @@ def to_hash_bucket_strong(
     return strong_op(input, num_buckets=num_buckets, key=key)
 
 
+@elementwise("input")
 def to_hash_bucket(input: Any, num_buckets: int, name: str | None = None) -> Tensor:
     """Returns each string's MurmurHash modulo `num_buckets`. `to_hash_bucket_fast` is faster."""
     return legacy_op(input, num_buckets=num_buckets)

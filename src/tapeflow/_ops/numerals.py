@@ -13,6 +13,7 @@ import numpy as np
 from tapeflow._core import dtypes, errors
 from tapeflow._core.dtypes import NUMBERS, DType, TypeSet
 from tapeflow._core.op import op
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.tensor import Array, Tensor
 from tapeflow._ops import strings
 
@@ -113,6 +114,7 @@ as_string_op.shape(strings.same_shape)
 to_number_op.shape(strings.same_shape)
 
 
+@elementwise("input")
 def as_string(
     input: Any,
     precision: int = -1,
@@ -131,6 +133,7 @@ def as_string(
     )
 
 
+@elementwise("input")
 def to_number(input: Any, out_type: Any = dtypes.float32, name: str | None = None) -> Tensor:
     """Reads each string as a number. Whitespace around it is allowed."""
     return to_number_op(input, out_type=out_type)

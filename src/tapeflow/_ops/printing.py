@@ -17,7 +17,9 @@ from tapeflow._core.tensor import Array, Dims, Operand, Tensor
 
 _FILE = "file://"
 _MARK = "\0"
-_ESCAPES = str.maketrans({"\n": r"\n", "\r": r"\r", "\t": r"\t", '"': r"\"", "\\": r"\\"})
+_ESCAPES = {code: f"\\{code:03o}" for code in (*range(32), 127)} | {
+    ord(character): f"\\{letter}" for character, letter in zip("\n\r\t\"'\\", "nrt\"'\\")
+}
 
 
 @op("StringFormat(inputs: *T) -> output: string", T=ANY, differentiable=False, check_eagerly=True)
@@ -26,7 +28,7 @@ def string_format_op(
 ) -> bytes:
     first, *rest = template.split(placeholder)
     shown = (_text(array, summarize) + after for array, after in zip(inputs, rest))
-    return (first + "".join(shown)).encode()
+    return (first + "".join(shown)).encode(errors="surrogateescape")
 
 
 @string_format_op.shape
@@ -57,7 +59,7 @@ def _text(array: Array, ends: int, depth: int = 0) -> str:
 
 def _element_text(value: Any) -> str:
     if isinstance(value, bytes):
-        return f'"{value.decode(errors="replace").translate(_ESCAPES)}"'
+        return f'"{value.decode(errors="surrogateescape").translate(_ESCAPES)}"'
     if isinstance(value, (np.bool_, np.integer)):
         return str(int(value))
     if isinstance(value, np.complexfloating) or not isinstance(value, np.generic):

@@ -16,6 +16,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import INDICES, INDICES_32
 from tapeflow._core.op import Op, op
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.static import broadcast_dims, checked_axes, known_int, known_ints
 from tapeflow._core.tensor import Array, Dims, Tensor
@@ -25,7 +26,7 @@ Unit = Literal["BYTE", "UTF8_CHAR"]
 
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 # Malformed text is cut in the same way: before each byte that does not continue a character.
-_CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
+CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
 
 def each(function: Callable[[Any], Any], array: Array, dtype: Any = object) -> Array:
@@ -85,7 +86,11 @@ def reduce_join_op(
     inputs: Array, reduction_indices: Array, *, keep_dims: bool = False, separator: str = ""
 ) -> Array:
     """The axis that is named first is joined first."""
-    axes = checked_axes("ReduceJoin", reduction_indices.ravel().tolist(), inputs.ndim)
+    given = reduction_indices.ravel().tolist()
+    if any(not -inputs.ndim <= axis < inputs.ndim for axis in given):
+        message = f"ReduceJoin: the axes {given} are out of range for rank {inputs.ndim}."
+        raise errors.OutOfRangeError(None, None, message)
+    axes = checked_axes("ReduceJoin", given, inputs.ndim)
     kept = [axis for axis in range(inputs.ndim) if axis not in axes]
     shape = [inputs.shape[axis] for axis in kept]
     count, length = math.prod(shape), math.prod(inputs.shape[axis] for axis in axes)
@@ -179,7 +184,7 @@ for _op in (strip_op, lower_op, upper_op, length_op):
 
 def _piece(text: bytes, pos: int, length: int, unit: Unit) -> bytes:
     is_plain = unit == "BYTE" or text.isascii()
-    units: Any = text if is_plain else _CHARACTER.findall(text)
+    units: Any = text if is_plain else CHARACTER.findall(text)
     if abs(pos) > len(units):
         raise errors.invalid(f"Substr: `pos` {pos} is out of range for {reprlib.repr(text)}.")
     start = pos + len(units) if pos < 0 else pos
@@ -208,6 +213,7 @@ def _substr_shape(input: Tensor, pos: Tensor, len: Tensor, **_: Any) -> Dims:
     return broadcast_dims("Substr", input._dims, pos._dims)
 
 
+@elementwise("inputs", lists=True)
 def join(inputs: Any, separator: str = "", name: str | None = None) -> Tensor:
     """Joins the strings at each position of tensors that have one shape or are scalars."""
     return join_op(list(inputs) or [b""], separator=separator)
@@ -235,26 +241,31 @@ def unsorted_segment_join(
     return segment_join_op(inputs, segment_ids, num_segments, separator=separator)
 
 
+@elementwise("input")
 def strip(input: Any, name: str | None = None) -> Tensor:
     """Removes ASCII whitespace from both ends of each string."""
     return strip_op(input)
 
 
+@elementwise("input")
 def lower(input: Any, encoding: str = "", name: str | None = None) -> Tensor:
     """Returns strings in lower case: only their ASCII letters, unless `encoding` is "utf-8"."""
     return lower_op(input, encoding=encoding)
 
 
+@elementwise("input")
 def upper(input: Any, encoding: str = "", name: str | None = None) -> Tensor:
     """Returns strings in upper case: only their ASCII letters, unless `encoding` is "utf-8"."""
     return upper_op(input, encoding=encoding)
 
 
+@elementwise("input")
 def length(input: Any, unit: str = "BYTE", name: str | None = None) -> Tensor:
     """Returns each string's length, in bytes or, with `unit="UTF8_CHAR"`, in characters."""
     return length_op(input, unit=unit)
 
 
+@elementwise("input")
 def substr(input: Any, pos: Any, len: Any, unit: str = "BYTE", name: str | None = None) -> Tensor:
     """Returns up to `len` bytes or characters from `pos`, which counts from the end if negative.
 
