@@ -23,6 +23,9 @@ from tapeflow._core.schema import REQUIRED
 
 OUR_DTYPES = {dtype.name for dtype in dtypes.ANY}
 
+# Stateful here, so that they see the writes before them and are never folded.
+READ_FILES = {"MatchingFiles", "ReadFile"}
+
 
 def their_arg(arg):
     dtype = tf.as_dtype(arg.type).name if arg.type else None
@@ -77,6 +80,8 @@ def differences(op, definition):
     theirs["(inputs)"] = list(map(their_arg, definition.input_arg))
     theirs["(outputs)"] = list(map(their_arg, definition.output_arg))
     theirs["(stateful)"] = definition.is_stateful
+    if op.name in READ_FILES:
+        theirs["(stateful)"] = True
     for name in sorted(ours.keys() | theirs.keys()):
         if ours.get(name) != theirs.get(name):
             yield f"{op.name}.{name}: {ours.get(name)}, but TensorFlow has {theirs.get(name)}"
@@ -84,7 +89,7 @@ def differences(op, definition):
 
 def main():
     families = [f"_ops.{module.name}" for module in pkgutil.iter_modules(_ops.__path__)]
-    for name in (*families, "_function.call", "_function.control_flow"):
+    for name in (*families, "_function.call", "_function.control_flow", "_formats.file_ops"):
         importlib.import_module(f"tapeflow.{name}")
     public = {name: op for name, op in REGISTRY.items() if not name.startswith("_")}
     found = []

@@ -3,7 +3,7 @@
 from tapeflow._api.export import Export
 
 EXPORTS = [
-    Export("_library.raw_ops", into=("raw_ops",), names="*"),
+    Export("_api.raw_names", into=("raw_ops",), names="*"),
     Export("_ops.custom", into=("",), names="custom_op"),
     Export("_ops.checks", into=("debugging",), names="assert_all_finite check_numerics"),
     Export(

@@ -37,7 +37,7 @@ class _StringsDataset(FileDataset):
         num_parallel_reads: Any,
         **sizes: Any,
     ) -> None:
-        """`split(path, compression, block_bytes, *sizes)` yields a file's strings, many at a time."""
+        """`split(path, compression, block_bytes, *sizes)` yields runs of a file's strings."""
         who = type(self).__name__
 
         def read(path: bytes, kind: Array, buffer: int, *own: int) -> Iterator[list[Array]]:

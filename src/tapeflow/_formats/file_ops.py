@@ -11,7 +11,7 @@ from tapeflow._core import errors
 from tapeflow._core.op import op
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._formats import gfile
-from tapeflow._formats.filesystems import open_binary, reporting
+from tapeflow._formats.filesystems import locate, open_binary, reporting
 
 
 def _check_scalars(op_name: str, **inputs: Tensor) -> None:
@@ -48,9 +48,12 @@ def read_file(filename: Any, name: str | None = None) -> Tensor:
 @op("WriteFile(filename: string, contents: string)", check_eagerly=True, stateful=True)
 def write_file_op(filename: Array, contents: Array) -> None:
     path = filename.item()
-    gfile.makedirs(os.path.dirname(path))
-    with reporting(path), open_binary(path, "wb") as file:
-        file.write(contents.item())
+    system, name = locate(path)
+    with reporting(path):
+        if (folder := os.path.dirname(name)).strip("/"):
+            system.makedirs(folder, exist_ok=True)
+        with open_binary(path, "wb") as file:
+            file.write(contents.item())
 
 
 @write_file_op.shape

@@ -47,6 +47,7 @@ class _Disk:
     open = staticmethod(open)
     exists = staticmethod(os.path.exists)
     isdir = staticmethod(os.path.isdir)
+    isfile = staticmethod(os.path.isfile)
     makedirs = staticmethod(os.makedirs)
     rm_file = staticmethod(os.remove)
     mv = staticmethod(lambda source, target, recursive: os.replace(source, target))

@@ -263,11 +263,10 @@ def makedirs(path: Path) -> None:
     """Makes a folder and its parents, where they are missing."""
     system, name = locate(path)
     with reporting(path):
-        try:
-            system.makedirs(name or ".", exist_ok=True)
-        except FileExistsError:
+        if system.isfile(name):
             message = f"{os.fsdecode(path)} is not a directory"
-            raise errors.FailedPreconditionError(None, None, message) from None
+            raise errors.FailedPreconditionError(None, None, message)
+        system.makedirs(name or ".", exist_ok=True)
 
 
 def remove(path: Path) -> None:

@@ -93,7 +93,7 @@ class _Lists:
         return dict(zip(self.sparse, map(SparseTensor, *parts))) | _take(outputs, self.dense)
 
     def take_ragged(self, outputs: Iterator[Tensor], levels: int, is_batch: bool) -> dict[str, Any]:
-        """The outermost level of row splits divides the examples, so one example has no use for it."""
+        """The outermost row splits divide the examples, so a lone example has no use for them."""
         values, *splits = [_take(outputs, self.ragged) for _ in range(1 + levels)]
         kept = splits[not is_batch :]
         return {key: nested(values[key], [Partition(x[key]) for x in kept]) for key in values}
@@ -207,6 +207,7 @@ def parse_sequence_example(
             np.array([feature.allow_missing for feature in steps], bool),
             context.defaults(),
             Ncontext_sparse=len(context.sparse),
+            Tcontext_dense=[feature.dtype for feature in context.dense.values()],
             Nfeature_list_sparse=len(lists.sparse),
             Nfeature_list_dense=len(steps),
             feature_list_dense_types=[feature.dtype for feature in steps],

@@ -167,7 +167,7 @@ def function_for(op: Op, by_position: bool = False) -> Callable[..., Any]:
     return function
 
 
-def _public_ops() -> list[str]:
+def public_ops() -> list[str]:
     """Leaves out our own ops, libraries', and those that hold a graph, which no caller has."""
     for module in pkgutil.iter_modules(_ops.__path__, f"{_ops.__name__}."):
         importlib.import_module(module.name)
@@ -178,13 +178,3 @@ def _public_ops() -> list[str]:
         and not name.startswith("_")
         and all(a.kind != "func" for a in op.schema.explicit.values())
     ]
-
-
-# The prefix keeps ops such as Any apart from this module's own names.
-NAMES = " ".join(f"{name}=raw_{name}" for name in _public_ops())
-
-
-def __getattr__(name: str) -> Callable[..., Any]:
-    if not name.startswith("raw_"):
-        raise AttributeError(name)
-    return function_for(REGISTRY[name.removeprefix("raw_")])

@@ -47,6 +47,7 @@ def parse_sequence_example_op(
     debug_name: Array,
     *inputs: Any,
     Ncontext_sparse: int = 0,
+    Tcontext_dense: DTypes = (),
     context_sparse_types: DTypes = (),
     context_ragged_value_types: DTypes = (),
     context_ragged_split_types: DTypes = (),

@@ -27,8 +27,8 @@ _LISTS = {dtypes.string: "bytes_list", dtypes.float32: "float_list", dtypes.int6
 _example, _views = messages.example, messages.example_views
 
 # The bulk reader has a fixed cost, and copies the records several times.
-_FEWEST_IN_BULK = 12
-_LONGEST_IN_BULK = 8192
+_FEWEST_IN_BULK = 10
+_MOST_BYTES_A_FEATURE = 256
 
 # An example to put after each real one. Its key is not UTF-8, and its feature holds nothing.
 _END_KEY = b"\xff"
@@ -53,8 +53,8 @@ def text_of(key: bytes) -> str:
 
 
 def read_examples(records: list[bytes], wanted: Wanted) -> list[Column]:
-    count = len(records)
-    if count >= _FEWEST_IN_BULK and sum(map(len, records)) <= count * _LONGEST_IN_BULK:
+    most_bytes = len(records) * len(wanted) * _MOST_BYTES_A_FEATURE
+    if len(records) >= _FEWEST_IN_BULK and sum(map(len, records)) <= most_bytes:
         with contextlib.suppress(_IrregularError, DecodeError):
             return _read_in_bulk(records, wanted)
     return _read_plainly([each.features for each in _parsed(_example.Example, records)], wanted)
