@@ -122,11 +122,11 @@ def test_patterns_do_not_backtrack():
 
 
 @pytest.mark.parametrize(
-    "pattern", [rb"[^a-z ]", rb"\s+", rb"[\]\\-]+", rb"\W", b"a b", b"[\xc3\xa9]"]
+    "pattern", [rb"[^a-z ]", rb"\s+", rb"[\]\\-]+", rb"(\W+)", b"([,.])", b"a b", b"[\xc3\xa9]"]
 )
 @pytest.mark.parametrize("rewrite", [b"", b"_", rb"<\0\\>"])
 def test_shortcuts_agree_with_re2(pattern, rewrite):
-    texts = [bytes(range(128)) + b"a b  ]]", "a bé\v".encode()]
+    texts = [bytes(range(128)) + b"a b  ]]", "a bé\v€😀,".encode() + b"\xff\xe2\x82"]
     regex = regexes.compiled("test", pattern)
     template = regexes._template("test", rewrite, 0)
     expected = [regexes._rewritten(regex, template, True, text) for text in texts]
@@ -201,3 +201,11 @@ def test_compat_converts_text():
     assert tf.compat.as_str_any(3) == tf.compat.path_to_str(pathlib.Path("3")) == "3"
     with pytest.raises(TypeError, match="bytes or a string"):
         tf.compat.as_bytes(3)
+
+
+def test_print_shows_ragged_and_sparse_tensors(capsys):
+    words = tf.ragged.constant([["it's"], []])
+    tf.function(lambda x: tf.print({"words": x}, tf.SparseTensor([[1]], [7], [3])))(words)
+    assert capsys.readouterr().err == (
+        r"{'words': [['it\'s'], []]} 'SparseTensor(indices=[[1]], values=[7], shape=[3])'" "\n"
+    )

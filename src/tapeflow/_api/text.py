@@ -17,13 +17,14 @@ EXPORTS = [
     ),
     Export("_ops.hashing", into=("",), names="fingerprint"),
     Export("_ops.regexes", into=("strings",), names="regex_full_match regex_replace"),
+    Export("_ops.printing", into=("strings",), names="format"),
     Export("_ops.unicode", into=("strings",), names="unicode_transcode"),
     Export("_ops.scripts", into=("strings",), names="unicode_script"),
     Export(
         "_library.text",
         into=("strings",),
         names="""
-            bytes_split format ngrams reduce_join split unicode_decode unicode_decode_with_offsets
+            bytes_split ngrams reduce_join split unicode_decode unicode_decode_with_offsets
             unicode_encode unicode_split unicode_split_with_offsets
         """,
     ),

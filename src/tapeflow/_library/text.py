@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any
 
 from tapeflow._core import dtypes, nest
-from tapeflow._core.tensor import Operand, Tensor
+from tapeflow._core.tensor import Tensor
 from tapeflow._library.ragged import RaggedTensor, layout
 from tapeflow._library.ragged.tensor import as_ragged_or_tensor, nested, positive_axis
 from tapeflow._ops import (
@@ -19,7 +18,6 @@ from tapeflow._ops import (
     masking,
     numerals,
     padding,
-    printing,
     regexes,
     reshaping,
     scans,
@@ -288,24 +286,5 @@ def _shown(x: Any, ends: int) -> Tensor:
 
 def ragged_text(x: RaggedTensor, summarize: int) -> Tensor:
     """Writes a ragged tensor as nested lists, with `summarize` items at each end of an axis."""
-    whole = layout.expand_dims(_fully_ragged("format", x), 0)
+    whole = layout.expand_dims(_fully_ragged("print", x), 0)
     return _shown(whole, summarize)[0]
-
-
-def format(
-    template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
-) -> Tensor:
-    """Returns `template` with a tensor, as `tf.print` shows it, in place of each `placeholder`."""
-    inputs = [inputs] if isinstance(inputs, (Operand, RaggedTensor)) else list(inputs)
-    first, *rest = template.split(placeholder)
-    if len(rest) != len(inputs):
-        raise ValueError(
-            f"format: `template` has {len(rest)} placeholders, but there are {len(inputs)} inputs."
-        )
-    show = functools.partial(printing.string_format_op, summarize=summarize)
-    if not any(isinstance(x, RaggedTensor) for x in inputs):
-        return show(inputs, template=template, placeholder=placeholder)
-    texts = [
-        ragged_text(x, summarize) if isinstance(x, RaggedTensor) else show([x]) for x in inputs
-    ]
-    return strings.join([first, *itertools.chain(*zip(texts, rest))])

@@ -11,7 +11,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.dtypes import INDICES, DType, TypeSet
 from tapeflow._core.op import Attrs, op
 from tapeflow._core.schema import DTypes
-from tapeflow._core.tensor import Array, Dims
+from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import hashing, sequences, strings
 
 SEPARATOR = b"_X_"
@@ -199,5 +199,7 @@ def ragged_cross_op(
 
 
 @ragged_cross_op.shape
-def _ragged_cross_shape(*inputs: Any, **_: Any) -> list[Dims]:
-    return [(None,), (None,)]
+def _ragged_cross_shape(*lists: list[Tensor], **_: Any) -> list[Dims]:
+    counts = [x.shape.num_elements() for x in lists[1]]
+    counts += [x._dims[0] + 1 for x in lists[-1] if x._dims and x._dims[0] is not None]
+    return [(None,), (next(filter(None, counts), None),)]

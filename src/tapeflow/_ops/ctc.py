@@ -110,7 +110,7 @@ def _ctc_loss_shape(
             "CTCLoss: the logits must be [frames, batch, classes] and their lengths [batch], but "
             f"the shapes are {inputs.shape} and {sequence_length.shape}."
         )
-    return [shape[1:2], shape]
+    return [sequence_length.shape.merge_with(shape[1:2])._dims, shape]
 
 
 @ctc_loss_op.gradient("inputs", sparse=True)

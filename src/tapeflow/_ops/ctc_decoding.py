@@ -58,7 +58,7 @@ def greedy_op(
         if merge_repeated:
             best = best[np.diff(best, prepend=-1) != 0]
         paths.append(best[best != blank_index % classes].tolist())
-        costs.append(-frames.max(1).sum())
+        costs.append(0 - frames.max(1).sum())
     return *sequences.to_sparse(paths, np.int64), np.reshape(costs, (-1, 1))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +14,9 @@ from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY
 from tapeflow._core.op import op
+from tapeflow._core.overloads import Overloading
 from tapeflow._core.tensor import Array, Dims, Operand, Tensor
+from tapeflow._ops import strings
 
 _FILE = "file://"
 _MARK = "\0"
@@ -112,15 +115,42 @@ class _Slot:
         return f"{_MARK}{self.number}{_MARK}"
 
 
-def _template(inputs: Sequence[Any], sep: str) -> tuple[str, list[Tensor]]:
+def _writer(value: Any) -> Any:
+    """Returns a ragged or sparse tensor's own function from it and `summarize` to its text."""
+    writer = value._overload("printed") if isinstance(value, Overloading) else NotImplemented
+    return None if writer is NotImplemented else writer
+
+
+def format(
+    template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
+) -> Tensor:
+    """Returns `template` with a tensor, as `tf.print` shows it, in place of each `placeholder`."""
+    inputs = [inputs] if isinstance(inputs, (Operand, Overloading)) else list(inputs)
+    first, *rest = template.split(placeholder)
+    if len(rest) != len(inputs):
+        raise ValueError(
+            f"format: `template` has {len(rest)} placeholders, but there are {len(inputs)} inputs."
+        )
+    if not any(map(_writer, inputs)):
+        return string_format_op(
+            inputs, template=template, placeholder=placeholder, summarize=summarize
+        )
+    texts = [
+        write(x, summarize) if (write := _writer(x)) else string_format_op([x], summarize=summarize)
+        for x in inputs
+    ]
+    return strings.join([first, *itertools.chain(*zip(texts, rest))])
+
+
+def _template(inputs: Sequence[Any], sep: str) -> tuple[str, list[Any]]:
     """Returns the inputs as text with a mark in place of each tensor, and those tensors."""
     import pprint
 
-    tensors: list[Tensor] = []
+    tensors: list[Any] = []
 
     def marked(leaf: Any) -> Any:
-        if isinstance(leaf, Operand):
-            tensors.append(as_tensor(leaf))
+        if isinstance(leaf, Operand) or _writer(leaf):
+            tensors.append(as_tensor(leaf) if isinstance(leaf, Operand) else leaf)
             return _Slot(len(tensors) - 1)
         if isinstance(leaf, CompositeTensor):
             return {type(leaf).__name__: list(map(marked, nest.flatten(leaf, True)))}
@@ -155,10 +185,8 @@ def print(*inputs: Any, **kwargs: Any) -> None:
     if not _is_stream(stream):
         raise ValueError(f"print: {_bad_stream(stream)}")
     template, tensors = _template(inputs, given["sep"])
-    if template == _MARK and tensors[0].dtype is dtypes.string and tensors[0].ndim == 0:
+    if template == _MARK and tensors[0].dtype is dtypes.string and tensors[0].shape.rank == 0:
         text = tensors[0]
     else:
-        text = string_format_op(
-            tensors, template=template, placeholder=_MARK, summarize=given["summarize"]
-        )
+        text = format(template, tensors, _MARK, given["summarize"])
     print_op(text, output_stream=stream, end=given["end"])

@@ -16,7 +16,11 @@ from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import strings
 
 _LITERAL = re.compile(rb"[^\\.+*?()|\[\]{}^$]+")
-_ONE_CLASS = re.compile(rb"(?:\[(?:\\.|[^\]\\])+\]|\\[dDsSwW])(\+?)")
+# One class, perhaps repeated and captured, that holds either all of what is not ASCII or none.
+_ONE_CLASS = re.compile(
+    rb"(\()?(?:\[(?:\\[^pPx0-7]|[^\]\\\x80-\xff])+\]|\\[dDsSwW])(?P<repeat>\+?)(?(1)\))"
+)
+_NOT_ASCII = rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
 _ESCAPE = re.compile(rb"\\(.?)", re.DOTALL)
 
 
@@ -54,8 +58,8 @@ def _rewritten(regex: Any, template: list[Any], everywhere: bool, text: bytes) -
         start, end = match.span()
         if start == end == last_end:
             # An empty match may not touch the match before it, so look on from the next character.
-            character = strings.CHARACTER.match(text, end)
-            position = character.end() if character else end + 1
+            character = text[end : end + 4].decode(errors="surrogateescape")[:1]
+            position = end + (len(character.encode(errors="surrogateescape")) or 1)
             continue
         pieces.append(text[copied:start])
         pieces += [part if type(part) is bytes else match[part] or b"" for part in template]
@@ -81,11 +85,15 @@ def _replacer(
     members = one_class and bytes(code for code in range(128) if regex.fullmatch(b"%c" % code))
     if not (one_class and members):
         return general
+    listed, repeat = b"[%b]" % re.escape(members), one_class["repeat"]
+    written = b"".join(rb"\g<0>" if type(x) is int else x.replace(b"\\", rb"\\") for x in template)
+    of_ascii = of_any = functools.partial(re.compile(listed + repeat).sub, written)
+    if regex.fullmatch("é".encode()):
+        wide = re.compile(b"(?:%b|%b)%b" % (listed, _NOT_ASCII, repeat))
+        of_any = functools.partial(wide.sub, written)
     if not rewrite:
-        return lambda text: text.translate(None, members) if text.isascii() else general(text)
-    substitute = re.compile(b"[%b]%b" % (re.escape(members), one_class[1])).sub
-    written = b"".join(rb"\g<0>" if part == 0 else part.replace(b"\\", rb"\\") for part in template)
-    return lambda text: substitute(written, text) if text.isascii() else general(text)
+        return lambda text: text.translate(None, members) if text.isascii() else of_any(text)
+    return lambda text: of_ascii(text) if text.isascii() else of_any(text)
 
 
 @op(

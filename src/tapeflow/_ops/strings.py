@@ -26,7 +26,7 @@ Unit = Literal["BYTE", "UTF8_CHAR"]
 
 _CONTINUATIONS = bytes(range(0x80, 0xC0))
 # Malformed text is cut in the same way: before each byte that does not continue a character.
-CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
+_CHARACTER = re.compile(rb".[\x80-\xbf]*", re.DOTALL)
 
 
 def each(function: Callable[[Any], Any], array: Array, dtype: Any = object) -> Array:
@@ -184,7 +184,7 @@ for _op in (strip_op, lower_op, upper_op, length_op):
 
 def _piece(text: bytes, pos: int, length: int, unit: Unit) -> bytes:
     is_plain = unit == "BYTE" or text.isascii()
-    units: Any = text if is_plain else CHARACTER.findall(text)
+    units: Any = text if is_plain else _CHARACTER.findall(text)
     if abs(pos) > len(units):
         raise errors.invalid(f"Substr: `pos` {pos} is out of range for {reprlib.repr(text)}.")
     start = pos + len(units) if pos < 0 else pos
@@ -199,6 +199,9 @@ def _piece(text: bytes, pos: int, length: int, unit: Unit) -> bytes:
     check_eagerly=True,
 )
 def substr_op(input: Array, pos: Array, len: Array, *, unit: Unit = "BYTE") -> Array:
+    if unit == "BYTE" and pos.ndim == 0 and 0 <= pos <= length_op.kernel(input).min(initial=pos):
+        start, count = pos.item(), len.item()
+        return each(operator.itemgetter(slice(start, None if count < 0 else start + count)), input)
     arrays = np.broadcast_arrays(input, pos, len)
     pieces = map(_piece, *(x.ravel().tolist() for x in arrays), itertools.repeat(unit))
     return np.fromiter(pieces, object, arrays[0].size).reshape(arrays[0].shape)
