@@ -89,7 +89,8 @@ def differences(op, definition):
 
 def main():
     families = [f"_ops.{module.name}" for module in pkgutil.iter_modules(_ops.__path__)]
-    for name in (*families, "_function.call", "_function.control_flow", "_formats.file_ops"):
+    formats = [f"_formats.{name}" for name in ("events", "file_ops", "vocabularies")]
+    for name in (*families, *formats, "_function.call", "_function.control_flow"):
         importlib.import_module(f"tapeflow.{name}")
     public = {name: op for name, op in REGISTRY.items() if not name.startswith("_")}
     found = []

@@ -150,7 +150,7 @@ def make_csv_dataset(
         raise ValueError(error.message) from None
     chosen = [names[place] for place in places]
     if len(column_defaults) != len(chosen):
-        raise ValueError(f"There are {len(column_defaults)} `column_defaults` for {chosen}.")
+        raise errors.invalid(f"There are {len(column_defaults)} `column_defaults` for {chosen}.")
     if label_name is not None and label_name not in chosen:
         raise ValueError(f"`label_name` is {label_name!r}, which is not among {chosen}.")
 

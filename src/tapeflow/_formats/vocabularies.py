@@ -36,8 +36,10 @@ def _lines(path: bytes, count: int) -> list[bytes]:
         lines = [
             line.rstrip(b"\r\n") for line in itertools.islice(file, count if count > 0 else None)
         ]
-    if len(lines) < max(count, 1):
-        raise _bad_line(path, len(lines) + 1, f"the file ends short of {max(count, 1)} entries")
+    if len(lines) < count:
+        raise _bad_line(path, len(lines) + 1, f"the file ends short of {count} entries")
+    if not lines:
+        raise errors.OutOfRangeError(None, None, f"{_NAME}: {os.fsdecode(path)} is empty.")
     lines[0] = lines[0].removeprefix(codecs.BOM_UTF8)
     if b"" in lines:
         raise _bad_line(path, lines.index(b"") + 1, "it is empty")

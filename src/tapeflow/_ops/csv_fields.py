@@ -62,7 +62,8 @@ class Dialect:
             if b"\n" in record or b"\r" in record:
                 raise ValueError("it has a line break outside quotes")
             return record.split(self.delimiter)
-        fields, start = [], 0
+        fields: list[bytes] = []
+        start = 0
         while start <= len(record):
             field: Any = self._field.match(record, start)
             quoted, closing = field.groups()

@@ -45,7 +45,7 @@ def siphash(op_name: str, key: Ints) -> Hash:
     return lambda text: siphash24(text, key=secret).intdigest() & _MASK
 
 
-def _murmur(text: bytes) -> int:
+def murmur(text: bytes) -> int:
     """Austin Appleby's MurmurHash64A."""
     words, rest = divmod(len(text), 8)
     state = SEED ^ (len(text) * _MURMUR & _MASK)
@@ -86,7 +86,7 @@ def strong_op(input: Array, *, num_buckets: int, key: Ints) -> Array:
 
 @op("StringToHashBucket(string_tensor: string) -> output: int64", differentiable=False)
 def legacy_op(string_tensor: Array, *, num_buckets: int) -> Array:
-    return _buckets(legacy_op.name, _murmur, string_tensor, num_buckets)
+    return _buckets(legacy_op.name, murmur, string_tensor, num_buckets)
 
 
 for _op in (fast_op, strong_op, legacy_op):

@@ -100,7 +100,7 @@ class StaticTable(Table):
             raise _precondition("LookupTableFindV2: the table is not initialized.")
         return super().find(keys, default)
 
-    def insert(self, *_: Array) -> None:  # type: ignore[override]
+    def insert(self, *_: Array) -> None:
         raise errors.UnimplementedError(None, None, "A static table's entries cannot change.")
 
     remove = insert  # type: ignore[assignment]
@@ -176,7 +176,7 @@ class DenseTable(Table):
 
 
 def _hash(key: list[Any]) -> int:
-    parts = [hashing._murmur(part) if isinstance(part, bytes) else part & _MASK for part in key]
+    parts = [hashing.murmur(part) if isinstance(part, bytes) else part & _MASK for part in key]
     if len(parts) == 1:
         return parts[0]
     total = 0
