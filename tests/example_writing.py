@@ -22,7 +22,7 @@ def example(**lists):
 
 
 def sequence_example(context, **lists):
-    steps = {key: {"feature": list(map(feature, values))} for key, values in lists.items()}
+    steps = {key: tf.train.FeatureList(feature=map(feature, x)) for key, x in lists.items()}
     made = tf.train.SequenceExample(
         context=features(context), feature_lists={"feature_list": steps}
     )

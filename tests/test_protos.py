@@ -59,7 +59,8 @@ def test_the_descriptors_are_up_to_date(tmp_path):
 
 
 def an_example():
-    return messages.example.Example(features={"feature": {"n": {"int64_list": {"value": [7]}}}})
+    seven = messages.example.Feature(int64_list={"value": [7]})
+    return messages.example.Example(features={"feature": {"n": seven}})
 
 
 def test_messages_unpickle_in_a_fresh_process():

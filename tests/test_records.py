@@ -77,7 +77,7 @@ def test_options_reach_zlib_and_a_flush_shows_the_records(path):
     with tf.io.TFRecordWriter(path, "GZIP") as writer:
         writer.write(b"early")
         writer.flush()
-        assert next(tf.compat.v1.io.tf_record_iterator(path, "GZIP")) == b"early"
+        assert listed(tf.data.TFRecordDataset(path, "GZIP")) == [b"early"]
     with pytest.raises(errors.FailedPreconditionError, match="closed"):
         writer.write(b"late")
 

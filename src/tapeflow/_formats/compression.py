@@ -12,6 +12,9 @@ from tapeflow._ops.encodings import WINDOW_BITS
 
 BLOCK_BYTES = 1 << 18
 
+# How a stream ends whose writer has flushed it, but has yet to close it.
+_FLUSHED = b"\0\0\xff\xff"
+
 
 class DamagedStreamError(Exception):
     """Compressed data is cut short or corrupt. The reader says where, in its own terms."""
@@ -26,8 +29,9 @@ def check_compression(who: str, compression: str) -> None:
 
 def inflated(blocks: Iterable[bytes], compression: str, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     """Yields the content of one stream or of several in a row, at most `size` bytes at a time."""
-    stream = None
+    stream, tail = None, b""
     for block in blocks:
+        tail = (tail + block[-4:])[-4:]
         while block or stream is not None:
             stream = stream or zlib.decompressobj(WINDOW_BITS[compression])
             before = stream.copy()
@@ -43,7 +47,7 @@ def inflated(blocks: Iterable[bytes], compression: str, size: int = BLOCK_BYTES)
                 yield content
             elif not block:
                 break
-    if stream is not None:
+    if stream is not None and tail != _FLUSHED:
         raise DamagedStreamError(f"the {compression} data is cut short")
 
 

@@ -56,7 +56,7 @@ class TFRecordCompressionType:
 class TFRecordOptions:
     """How a record file is compressed. The settings are zlib's, and the buffer sizes are hints."""
 
-    compression_type_map: ClassVar = {0: "", 1: "ZLIB", 2: "GZIP"}
+    compression_type_map: ClassVar[dict[Any, Any]] = {0: "", 1: "ZLIB", 2: "GZIP"}
 
     def __init__(
         self,

@@ -78,9 +78,10 @@ def merged(feature: SparseFeature, parsed: Mapping[str, SparseTensor]) -> Sparse
     columns = [parsed[key].values[:, None] for key in keys]
     indices = joining.concat([values.indices[:, :-1], *columns], 1)
     shape = joining.concat([values.dense_shape[:-1], size], 0)
-    if feature.already_sorted:
-        return SparseTensor(indices, values.values, shape)
-    return SparseTensor(*sparse.reorder_op(indices, values.values, shape), shape)
+    entries = values.values
+    if not feature.already_sorted:
+        indices, entries = sparse.reorder_op(indices, entries, shape)
+    return SparseTensor(indices, entries, shape)
 
 
 class RaggedFeature(
