@@ -17,7 +17,7 @@ from typing import Any
 from tapeflow._core import dtypes
 from tapeflow._core.conversion import constant, convert_to_tensor
 from tapeflow._core.names import current_scope, name_scope
-from tapeflow._core.state import init_scope, inside_function
+from tapeflow._core.state import executing_on, inside_function
 from tapeflow._core.static import get_static_value
 from tapeflow._core.tensor import Tensor
 from tapeflow._formats import events
@@ -89,7 +89,7 @@ class _NoopWriter(SummaryWriter):
 
 class _FileWriter(SummaryWriter):
     def __init__(self, *settings: Any) -> None:
-        with init_scope():
+        with executing_on(None):  # now and on the host, whatever the trace or the device
             self._resource, self._closed = events.writer_op(), False
             events.create_op(self._resource, *settings)
 

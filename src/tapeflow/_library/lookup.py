@@ -14,7 +14,7 @@ from tapeflow._core import dtypes
 from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor, convert_to_tensor
 from tapeflow._core.dtypes import DType, int64
-from tapeflow._core.state import init_scope
+from tapeflow._core.state import executing_on
 from tapeflow._core.tensor import Operand, Tensor, wrap
 from tapeflow._ops import casting, comparisons, hashing, numerals, tables
 
@@ -24,7 +24,7 @@ def lasting(value: Any, dtype: Any = None) -> Tensor:
     if isinstance(value, Tensor):
         known = value._value
         return convert_to_tensor(value if known is None else wrap(known, value.dtype), dtype)
-    with init_scope():
+    with executing_on(None):
         return convert_to_tensor(value, dtype)
 
 
@@ -89,7 +89,7 @@ class LookupTable(ABC):
     def __init__(self, key_dtype: Any, value_dtype: Any, name: str) -> None:
         self._key_dtype, self._value_dtype = map(dtypes.as_dtype, (key_dtype, value_dtype))
         self._name = name
-        with init_scope():
+        with executing_on(None):  # a table lives on the host, whatever device the thread chose
             self._resource_handle = self._create_resource()
 
     @abstractmethod
@@ -166,7 +166,7 @@ class StaticHashTable(_HashTable):
             raise ValueError(f"`default_value` must be a scalar, not {default_value!r}.")
         super().__init__(initializer.key_dtype, initializer.value_dtype, name or "hash_table")
         in_place = getattr(initializer, "_needs_trace", True)
-        with contextlib.nullcontext() if in_place else init_scope():
+        with contextlib.nullcontext() if in_place else executing_on(None):
             self._initialize()
 
     def _create_resource(self) -> Tensor:
