@@ -17,6 +17,7 @@ from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import INEXACT, NUMBERS, DType, TypeSet, as_dtype
 from tapeflow._core.literals import from_literal
 from tapeflow._core.op import Attrs, Op
+from tapeflow._core.overloads import mapped, or_raise
 from tapeflow._core.state import thread
 from tapeflow._core.tensor import EagerTensor, Operand, Tensor, quiet
 
@@ -78,7 +79,10 @@ def unary_function(
     kernel, allowed = op.kernel, (only or op.types["T"]).mask
 
     def general(x: Any) -> Tensor:
-        x = as_tensor(x)
+        try:
+            x = as_tensor(x)
+        except ValueError as error:
+            return or_raise(mapped(name, general, x), error)
         if x.dtype._bit & allowed:
             return call_checked(op, (x,), NO_ATTRS, output_dtype or x.dtype)
         return (otherwise or op)(x)
@@ -133,10 +137,10 @@ def binary_function(
     def general(x: Any, y: Any) -> Tensor:
         try:
             x, y = matched(op.name, x, y)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError) as error:
             if defers_to and hasattr(y, defers_to) and not isinstance(y, _LITERALS):
                 return NotImplemented
-            raise
+            return or_raise(mapped(name, general, x, y), error)
         if x.dtype is y.dtype and x.dtype._bit & allowed:
             return call_checked(op, (x, y), attrs, output_dtype or x.dtype)
         return otherwise(x, y) if otherwise else op(x, y, **attrs)

@@ -2,6 +2,7 @@
 
 Such a value does not convert to a tensor, so a function that is given one fails. Only then is the
 value asked for its own version of the function, and a call with dense arguments checks nothing.
+Most functions get this from a decorator. The fastest call `overloaded` or `mapped` themselves.
 """
 
 from __future__ import annotations
@@ -56,6 +57,13 @@ def mapped(name: str, function: Callable[..., Any], *operands: Any) -> Any:
     return NotImplemented
 
 
+def or_raise(result: Any, failure: Exception) -> Any:
+    """Returns a composite's result, or raises the dense function's failure if it gave none."""
+    if result is NotImplemented:
+        raise failure
+    return result
+
+
 def _falling_back(function: Any, fallback: Callable[..., Any]) -> Any:
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -65,10 +73,7 @@ def _falling_back(function: Any, fallback: Callable[..., Any]) -> Any:
             if _first_overloading((*args, *kwargs.values())) is None:
                 raise
             failure = error
-        result = fallback(*args, **kwargs)
-        if result is NotImplemented:
-            raise failure
-        return result
+        return or_raise(fallback(*args, **kwargs), failure)
 
     return call
 

@@ -11,6 +11,7 @@ import numpy as np
 from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor, convert_to_tensor
 from tapeflow._core.dtypes import DType
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.state import inside_function
 from tapeflow._core.tensor import Tensor
 from tapeflow._ops import checks, comparisons, reductions
@@ -62,6 +63,7 @@ def _require(holds: Tensor, claim: str, message: Any, summarize: Any, **shown: T
     raise errors.invalid(headed(message, "\n".join(lines)))
 
 
+@elementwise("x", "y")
 def _compare(relation: str, x: Any, y: Any, message: Any, summarize: Any) -> None:
     # Unlike in arithmetic, a Python value does not take the other operand's dtype.
     x, y = as_tensor(x), as_tensor(y)
@@ -112,6 +114,7 @@ def assert_none_equal(
     _compare("!=", x, y, message, summarize)
 
 
+@elementwise("x", "y")
 def assert_near(
     x: Any,
     y: Any,

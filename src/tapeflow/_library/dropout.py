@@ -8,6 +8,7 @@ from typing import Any
 
 from tapeflow._core import seeds
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.state import inside_function
 from tapeflow._core.tensor import Operand, Tensor
@@ -47,6 +48,7 @@ def stateless_dropout(
     return general_dropout(x, rate, sample, noise_shape)
 
 
+@overloadable
 def general_dropout(
     x: Any,
     rate: Any,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.tensor import Tensor
 from tapeflow._ops import (
     arithmetic,
@@ -23,6 +24,7 @@ from tapeflow._ops import (
 )
 
 
+@overloadable
 def embedding_lookup(
     params: Any, ids: Any, max_norm: Any = None, name: str | None = None
 ) -> Tensor:

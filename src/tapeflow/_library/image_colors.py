@@ -11,6 +11,7 @@ from typing import Any
 from tapeflow._core import dispatch, dtypes, errors
 from tapeflow._core.conversion import as_tensor, convert_to_tensor
 from tapeflow._core.dtypes import FLOATS, REALS, float16, float32
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.state import inside_function
 from tapeflow._core.tensor import Tensor
 from tapeflow._library.image_geometry import require
@@ -41,6 +42,7 @@ _RGB_TO_GRAY = ((0.2989,), (0.587,), (0.114,))
 Channels = list[Tensor]
 
 
+@elementwise("image")
 def convert_image_dtype(
     image: Any, dtype: Any, saturate: bool = False, name: str | None = None
 ) -> Tensor:
@@ -211,6 +213,7 @@ def _recolored(function: str, image: Any, change: Callable[..., Channels]) -> Te
     return _adjusted(image, lambda floats: _per_pixel(function, floats, change), saturate=False)
 
 
+@elementwise("image")
 def adjust_brightness(image: Any, delta: Any) -> Tensor:
     """Adds `delta`, on a scale on which white is 1."""
     return _adjusted(image, lambda floats: floats + cast(delta, floats.dtype), saturate=True)
@@ -229,6 +232,7 @@ def adjust_contrast(images: Any, contrast_factor: Any) -> Tensor:
     return _adjusted(images, change, saturate=True)
 
 
+@elementwise("image")
 def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Tensor:
     """Returns `gain * image ** gamma`, on a scale on which white is 1."""
     require(gamma >= 0, "adjust_gamma: `gamma` may not be negative, but is {}.", gamma)

@@ -9,6 +9,7 @@ from typing import Any
 
 from tapeflow._core.conversion import as_tensor, convert_to_tensor
 from tapeflow._core.dtypes import int32
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.static import get_static_value
 from tapeflow._core.tensor import Tensor
 from tapeflow._library import image_colors
@@ -97,12 +98,14 @@ def _factor(function: str, lower: Any, upper: Any, uniform: Uniform) -> Tensor:
     return uniform([], minval=lower, maxval=upper)
 
 
+@elementwise("image")
 def random_brightness(image: Any, max_delta: Any, seed: Any = None) -> Tensor:
     """Calls `adjust_brightness` with a delta drawn from [-max_delta, max_delta)."""
     delta = _delta("random_brightness", max_delta, _stateful(seed))
     return image_colors.adjust_brightness(image, delta)
 
 
+@elementwise("image")
 def stateless_random_brightness(image: Any, max_delta: Any, seed: Any) -> Tensor:
     """Calls `adjust_brightness` with the seed's delta from [-max_delta, max_delta)."""
     delta = _delta("stateless_random_brightness", max_delta, _stateless(seed))

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from tapeflow._core import dtypes, nest
+from tapeflow._core.composite import TypeSpec
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.overloads import Overloading
 from tapeflow._core.specs import TensorSpec
 from tapeflow._core.state import inside_function
 from tapeflow._core.tensor import Tensor
@@ -71,10 +73,16 @@ def map_fn(
     """Returns fn(elems[0]), fn(elems[1]), ... stacked. `elems` may be a nest of tensors.
 
     Unless a result is like its row, `fn_output_signature` (formerly `dtype`) must give its
-    structure, with a dtype or a TensorSpec for each tensor.
+    structure, with a dtype or a spec for each tensor.
     """
-    fn, rows = _traceable("map_fn", fn), _Rows("map_fn", elems)
+    fn = _traceable("map_fn", fn)
     signature = dtype if fn_output_signature is None else fn_output_signature
+    if any(map(_is_ragged_or_sparse, nest.flatten((elems, signature)))):
+        from tapeflow._library.composite_maps import map_rows
+
+        results = map_rows(fn, elems, signature)
+        return _finished(results, back_prop)
+    rows = _Rows("map_fn", elems)
     if signature is None:
         signature = nest.pack_sequence_as(elems, [x.dtype for x in rows.tensors])
     specs = [
@@ -93,6 +101,11 @@ def map_fn(
     ]
     stacks = [array.stack() for array in repeated(rows.count, step, empty)]
     return _finished(nest.pack_sequence_as(signature, stacks), back_prop)
+
+
+def _is_ragged_or_sparse(leaf: Any) -> bool:
+    is_spec = isinstance(leaf, TypeSpec) and not isinstance(leaf, TensorSpec)
+    return is_spec or isinstance(leaf, Overloading)
 
 
 def scan(

@@ -7,6 +7,7 @@ from typing import Any
 
 from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.tensor import Tensor
 from tapeflow._ops import (
     activations,
@@ -47,6 +48,7 @@ def softmax_cross_entropy_with_logits(
     return casting.cast(reductions.reduce_sum(terms, axis), logits.dtype)
 
 
+@elementwise("labels", "logits")
 def sigmoid_cross_entropy_with_logits(
     labels: Any = None, logits: Any = None, name: str | None = None
 ) -> Tensor:

@@ -9,12 +9,14 @@ import numpy as np
 from tapeflow._core import dtypes
 from tapeflow._core.conversion import as_tensor, convert_to_tensor
 from tapeflow._core.dtypes import DType
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.shapes import as_shape
 from tapeflow._core.tensor import Tensor
 from tapeflow._ops import arithmetic, casting, complex_numbers, creation
 from tapeflow._ops.indexed_slices import IndexedSlices
 
 
+@elementwise("t")
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Any:
     """Returns t with its elements moved into a range. The bounds broadcast to its shape."""
     if isinstance(t, IndexedSlices):
@@ -29,6 +31,7 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | 
     return clipped
 
 
+@elementwise("value")
 def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
     """As `cast`, but a value beyond the new dtype's range becomes the nearest one inside it."""
     x, dtype = as_tensor(value), dtypes.as_dtype(dtype)
@@ -51,6 +54,7 @@ def _shared_range(source: DType, target: DType) -> list[Any]:
     return bounds
 
 
+@elementwise("x")
 def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
     """Returns scalar * x. IndexedSlices stay sparse."""
     if isinstance(x, IndexedSlices):

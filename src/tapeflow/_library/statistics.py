@@ -6,6 +6,7 @@ from typing import Any
 
 from tapeflow._core import dtypes
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.tensor import Tensor
 from tapeflow._ops import arithmetic, complex_numbers, creation, reshaping, sizes
 from tapeflow._ops.casting import cast
@@ -26,6 +27,7 @@ def reduce_logsumexp(
     return result + (shift if keepdims else reshaping.reshape(shift, sizes.dims(result)))
 
 
+@overloadable
 def reduce_variance(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:
@@ -37,6 +39,7 @@ def reduce_variance(
     return reduce_mean(complex_numbers.real(squares), axis, keepdims)
 
 
+@overloadable
 def reduce_std(
     input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
 ) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tapeflow._core import dtypes
 from tapeflow._core.conversion import as_tensor, constant, convert_to_tensor
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.static import get_static_value
 from tapeflow._core.tensor import Tensor
 from tapeflow._ops import (
@@ -21,6 +22,7 @@ from tapeflow._ops import (
 )
 
 
+@overloadable
 def bincount(
     arr: Any,
     weights: Any = None,
@@ -45,11 +47,11 @@ def bincount(
     weights = constant([], dtype) if weights is None else as_tensor(weights)
     if axis != -1:
         values, weights = reshaping.reshape(values, [-1]), reshaping.reshape(weights, [-1])
-    size = _bin_count(values, minlength, maxlength)
+    size = bin_count(values, minlength, maxlength)
     return counting.bincount_op(values, size, weights, binary_output=binary_output)
 
 
-def _bin_count(values: Tensor, minlength: Any, maxlength: Any) -> Tensor:
+def bin_count(values: Tensor, minlength: Any, maxlength: Any) -> Tensor:
     least, most = get_static_value(minlength), get_static_value(maxlength)
     if least is not None and most is not None:
         if most < least:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tapeflow._core import dtypes, errors
+from tapeflow._core import dtypes, errors, overloads
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import FLOATS, NUMBERS, REALS
 from tapeflow._core.fast_paths import binary_function, unary_function
@@ -111,6 +111,7 @@ def _relu6_grad_lowering(gradients: Tensor, features: Tensor) -> Tensor:
     return gradients * casting.cast((features > 0) & (features < 6), gradients.dtype)
 
 
+@overloads.elementwise("features")
 def relu6(features: Any, name: str | None = None) -> Tensor:
     """Returns `features` clipped to [0, 6]."""
     return relu6_op(features)
@@ -153,6 +154,7 @@ def _no_curvature(grad: Tensor) -> Tensor:
     return creation.zeros_like(grad)
 
 
+@overloads.elementwise("features")
 def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:
     """Returns `features` where positive, and `alpha * features` elsewhere."""
     features = as_tensor(features)
@@ -202,11 +204,13 @@ elu_op = _exponential_unit("Elu", 1.0, 1.0)
 selu_op = _exponential_unit("Selu", _SELU_SCALE, _SELU_FLOOR)
 
 
+@overloads.elementwise("features")
 def elu(features: Any, name: str | None = None) -> Tensor:
     """Returns `features` where positive, and exp(features) - 1 elsewhere."""
     return elu_op(features)
 
 
+@overloads.elementwise("features")
 def selu(features: Any, name: str | None = None) -> Tensor:
     """Returns an elu scaled so that it keeps a mean of 0 and a variance of 1."""
     return selu_op(features)
@@ -228,11 +232,13 @@ def _softplus_lowering(features: Tensor) -> Tensor:
     return relu(features) + transcendental.log1p(transcendental.exp(-abs(features)))
 
 
+@overloads.elementwise("features")
 def softplus(features: Any, name: str | None = None) -> Tensor:
     """Returns log(1 + exp(features)), without overflow."""
     return softplus_op(features)
 
 
+@overloads.elementwise("x")
 def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
     """Returns log(sigmoid(x)), without underflow."""
     return -softplus(-as_tensor(x))
@@ -253,11 +259,13 @@ def _softsign_lowering(features: Tensor) -> Tensor:
     return features / (abs(features) + 1)
 
 
+@overloads.elementwise("features")
 def softsign(features: Any, name: str | None = None) -> Tensor:
     """Returns features / (|features| + 1)."""
     return softsign_op(features)
 
 
+@overloads.elementwise("features")
 def silu(features: Any, beta: Any = 1.0) -> Tensor:
     """Returns features * sigmoid(beta * features), also known as swish."""
     x = as_tensor(features)
@@ -266,6 +274,7 @@ def silu(features: Any, beta: Any = 1.0) -> Tensor:
     return x * transcendental.sigmoid(casting.cast(as_tensor(beta, x.dtype), x.dtype) * x)
 
 
+@overloads.elementwise("features")
 def gelu(features: Any, approximate: bool = False, name: str | None = None) -> Tensor:
     """Returns x * P(X <= x) for a standard normal X, or its approximation by tanh."""
     x = as_tensor(features)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tapeflow._core import dtypes, errors
+from tapeflow._core import dtypes, errors, overloads
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import FLOATS, INDICES, INEXACT, NUMBERS, REALS, SIGNED, TypeSet
 from tapeflow._core.fast_paths import Binary, binary_function, unary_function
@@ -75,6 +75,7 @@ def _add_n_lowering(inputs: list[Tensor]) -> Tensor:
     return functools.reduce(add, inputs)
 
 
+@overloads.elementwise("inputs", lists=True)
 def add_n(inputs: Any, name: str | None = None) -> Tensor:
     """Returns the sum of tensors or IndexedSlices of one shape, as a dense tensor."""
     terms = [as_tensor(term) for term in inputs] if isinstance(inputs, Iterable) else []

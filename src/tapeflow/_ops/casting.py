@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tapeflow._core import dtypes, errors
+from tapeflow._core import dtypes, errors, overloads
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, INEXACT, NUMBERS, DType
 from tapeflow._core.fast_paths import call_checked
@@ -59,6 +59,8 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
 
         if isinstance(x, IndexedSlices):
             return IndexedSlices(cast(x.values, dtype), x.indices, x.dense_shape)
+        if isinstance(x, overloads.Overloading):
+            return overloads.mapped("cast", lambda values: cast(values, dtype), x)
     x = as_tensor(x)
     if x.dtype is dtype:
         return x
@@ -105,6 +107,7 @@ def _bitcast_lowering(input: Tensor, *, type: DType) -> Any:
     return NotImplemented
 
 
+@overloads.elementwise("input")
 def bitcast(input: Any, type: Any, name: str | None = None) -> Tensor:
     """Reads a tensor's bytes as another dtype: a narrower one adds an axis, a wider uses one up."""
     return bitcast_op(input, type=type)

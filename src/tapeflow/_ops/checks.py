@@ -10,6 +10,7 @@ import numpy as np
 from tapeflow._core import errors
 from tapeflow._core.dtypes import ANY, FLOATS
 from tapeflow._core.op import op
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import reductions
 
@@ -75,6 +76,7 @@ def _check_numerics_lowering(tensor: Tensor, **_: Any) -> Tensor:
     return tensor
 
 
+@elementwise("tensor")
 def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor:
     """Returns `tensor`, or raises if it holds a NaN or an infinity. So does its gradient."""
     return check_numerics_op(tensor, message=message)

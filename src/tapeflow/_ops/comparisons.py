@@ -20,6 +20,7 @@ from tapeflow._core.fast_paths import (
     unary_function,
 )
 from tapeflow._core.op import Op, op
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.static import broadcast_dims
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops.elementwise import elementwise_op
@@ -105,6 +106,7 @@ logical_or = _comparison(logical_or_op, "logical_or", "or", only=BOOL)
 logical_not = unary_function(logical_not_op, "logical_not", "Says where x is false.", only=BOOL)
 
 
+@elementwise("x", "y")
 def logical_xor(x: Any, y: Any, name: str = "LogicalXor") -> Tensor:
     """Says where exactly one of x and y is true."""
     return logical_and(logical_or(x, y), logical_not(logical_and(x, y)))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tapeflow._core import dtypes, errors
+from tapeflow._core import dtypes, errors, overloads
 from tapeflow._core.conversion import as_tensor, constant
 from tapeflow._core.dtypes import COMPLEX, DType, TypeSet
 from tapeflow._core.op import Op, op
@@ -45,6 +45,7 @@ def _complex_imag_gradient(grad: Tensor) -> Tensor:
     return imag(grad)
 
 
+@overloads.elementwise("real", "imag")
 def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
     """Returns real + i * imag."""
     real, imag = as_tensor(real), as_tensor(imag)
@@ -80,6 +81,7 @@ def _real_gradient(grad: Tensor, input_dtype: DType) -> Tensor:
     return casting.cast(grad, input_dtype)
 
 
+@overloads.elementwise("input")
 def real(input: Any, name: str | None = None) -> Tensor:
     """Returns the real part."""
     z = _as_numbers("real", input)
@@ -94,6 +96,7 @@ def _imag_gradient(grad: Tensor) -> Tensor:
     return complex(constant(0, grad.dtype), grad)
 
 
+@overloads.elementwise("input")
 def imag(input: Any, name: str | None = None) -> Tensor:
     """Returns the imaginary part, which is zero for real numbers."""
     z = as_tensor(input)
@@ -108,6 +111,7 @@ def _angle_gradient(grad: Tensor, input: Tensor) -> Tensor:
     return division.divide_no_nan(_imag_gradient(grad), conj(input))
 
 
+@overloads.elementwise("input")
 def angle(input: Any, name: str | None = None) -> Tensor:
     """Returns the angle from the positive real axis, in radians from -pi to pi."""
     z = as_tensor(input)
@@ -136,6 +140,7 @@ def _conj_gradient(grad: Tensor) -> Tensor:
     return conj_op(grad)
 
 
+@overloads.elementwise("x")
 def conj(x: Any, name: str | None = None) -> Tensor:
     """Returns the complex conjugate. A real tensor comes back as it is."""
     if isinstance(x, Tensor) and x.dtype._kind == "f":

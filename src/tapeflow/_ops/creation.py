@@ -11,6 +11,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor, constant, convert_to_tensor
 from tapeflow._core.dtypes import ANY, INDICES_32, INDICES_64, NUMBERS, REALS, DType, TypeSet
 from tapeflow._core.op import Op, op
+from tapeflow._core.overloads import elementwise, overloadable
 from tapeflow._core.static import fixed_ints, fixed_shape, fixed_value, known_int, known_shape
 from tapeflow._core.tensor import Array, Dims, Operand, Tensor, quiet
 from tapeflow._ops import casting, comparisons, primitives, reductions, reshaping, sizes
@@ -116,6 +117,7 @@ def _ones_like_lowering(x: Tensor) -> Tensor:
     return primitives.broadcast(constant(_one_of(x.dtype), x.dtype), fixed_shape(x))
 
 
+@elementwise("input")
 def zeros_like(
     input: Any, dtype: Any = None, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -124,6 +126,7 @@ def zeros_like(
     return _like(zeros_like_op, zeros, as_tensor(input), dtype)
 
 
+@elementwise("input")
 def ones_like(input: Any, dtype: Any = None, name: str | None = None, layout: Any = None) -> Tensor:
     """Returns ones in the shape of `input`, and by default in its dtype."""
     _refuse_layout(layout)
@@ -252,6 +255,7 @@ def _one_hot_lowering(
     return comparisons.select(comparisons.equal(wanted, classes), on_value, off_value)
 
 
+@overloadable
 def one_hot(
     indices: Any,
     depth: Any,

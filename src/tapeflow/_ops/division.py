@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tapeflow._core import dtypes
+from tapeflow._core import dtypes, overloads
 from tapeflow._core.dtypes import FLOATS, INDICES, INEXACT, NUMBERS, REALS, SIGNED
 from tapeflow._core.fast_paths import binary_function, matched, unary_function
 from tapeflow._core.tensor import Array, Tensor
@@ -120,6 +120,7 @@ reciprocal = unary_function(
 )
 
 
+@overloads.elementwise("x")
 def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
     """Returns 1 / x, or 0 where x is 0."""
     x, one = matched("DivNoNan", x, 1)

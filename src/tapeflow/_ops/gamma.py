@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tapeflow._core import dtypes, errors
+from tapeflow._core import dtypes, errors, overloads
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import FLOATS, TypeSet
 from tapeflow._core.op import op
@@ -68,6 +68,7 @@ def _zeta_gradient(grad: Tensor, x: Tensor, q: Tensor) -> Tensor:
     return grad * -x * zeta(x + 1, q)
 
 
+@overloads.elementwise("x", "q")
 def zeta(x: Any, q: Any, name: str | None = None) -> Tensor:
     """Returns the sum of (q + n) ** -x over n = 0, 1, 2...; only q has a gradient."""
     return zeta_op(x, q)

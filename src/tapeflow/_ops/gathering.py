@@ -11,6 +11,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, INDICES
 from tapeflow._core.op import op
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.static import checked_axis, fixed_ints, fixed_shape, get_static_value, known_int
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import (
@@ -158,6 +159,7 @@ def _gather_lowering(params: Tensor, indices: Tensor, axis: Tensor, *, batch_dim
     return lower_gather(params, indices, fixed_ints(axis)[0], batch_dims)
 
 
+@overloadable
 def gather(
     params: Any,
     indices: Any,
@@ -258,6 +260,7 @@ def with_batch_coordinates(indices: Tensor, batch_dims: int) -> Tensor:
     return joining.concat([*columns, indices], -1)
 
 
+@overloadable
 def gather_nd(
     params: Any,
     indices: Any,

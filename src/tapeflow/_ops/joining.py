@@ -13,6 +13,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor, convert_to_tensor
 from tapeflow._core.dtypes import ANY, INDICES_32, INDICES_64, DType, TypeSet
 from tapeflow._core.op import op
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.shapes import Dimension
 from tapeflow._core.static import (
     checked_axis,
@@ -77,6 +78,7 @@ def _pack_lowering(values: list[Tensor], *, axis: int) -> Tensor:
     return primitives.concat([primitives.reshape(value, layer) for value in values], axis=axis)
 
 
+@overloadable
 def stack(values: Any, axis: int = 0, name: str = "stack") -> Tensor:
     """Joins tensors of one shape along a new axis, which is the result's axis number `axis`."""
     if axis == 0:
@@ -233,6 +235,7 @@ def _concat_lowering(values: list[Tensor], axis: Tensor) -> Tensor:
     return primitives.concat(filled, axis=along) if len(filled) > 1 else filled[0]
 
 
+@overloadable
 def concat(values: Any, axis: Any, name: str = "concat") -> Tensor:
     """Joins tensors end to end along `axis`. Their other sizes must be equal."""
     if not isinstance(values, (list, tuple)):
@@ -340,6 +343,7 @@ def piece(x: Tensor, axis: int, start: int, length: int, step: int = 1) -> Tenso
     return primitives.window(x, begin, with_size(own, axis, length), steps)
 
 
+@overloadable
 def split(
     value: Any, num_or_size_splits: Any, axis: Any = 0, num: int | None = None, name: str = "split"
 ) -> list[Tensor]:

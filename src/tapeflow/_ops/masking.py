@@ -10,6 +10,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import NUMBERS
 from tapeflow._core.op import op
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.static import known_int
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import casting, comparisons, gathering, joining, reshaping, sizes
@@ -31,6 +32,7 @@ def _where_shape(input: Tensor) -> Dims:
     return None, input.ndim
 
 
+@overloadable
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """Returns x where the condition holds and y elsewhere, all broadcast together.
 
@@ -43,6 +45,7 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
     return comparisons.select(condition, x, y)
 
 
+@overloadable
 def boolean_mask(tensor: Any, mask: Any, axis: Any = None, name: str = "boolean_mask") -> Tensor:
     """Returns the slices where `mask` holds. It covers axes from `axis` on, which become one."""
     tensor, mask = as_tensor(tensor), as_tensor(mask)

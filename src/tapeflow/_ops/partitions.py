@@ -8,6 +8,7 @@ from typing import Any
 from tapeflow._core import errors
 from tapeflow._core.dtypes import ANY
 from tapeflow._core.op import op
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.static import known_ints
 from tapeflow._core.tensor import Array, Dims, Tensor
@@ -44,6 +45,7 @@ def _partition_gradient(
     return reshaping.reshape(stitch_op(origins, grads), data_shape)
 
 
+@overloadable
 def dynamic_partition(
     data: Any, partitions: Any, num_partitions: int, name: str | None = None
 ) -> list[Tensor]:

@@ -9,6 +9,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import INEXACT, INTEGERS, UNSIGNED
 from tapeflow._core.op import op
+from tapeflow._core.overloads import or_raise, overloaded
 from tapeflow._core.static import broadcast_dims, fixed_shape
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import casting, complex_numbers, contraction, reshaping, sizes
@@ -163,8 +164,12 @@ def matmul(
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         which = "a" if transpose_a and adjoint_a else "b"
         raise ValueError(f"matmul: `transpose_{which}` and `adjoint_{which}` are both set.")
-    a = as_tensor(a)
-    b = as_tensor(b, a.dtype)
+    try:
+        a = as_tensor(a)
+        b = as_tensor(b, a.dtype)
+    except ValueError as error:
+        flags = transpose_a, transpose_b, adjoint_a, adjoint_b
+        return or_raise(overloaded("matmul", a, b, *flags, output_type=output_type), error)
     a_rank, b_rank = a.ndim, b.ndim
     if a_rank in (0, 1) or b_rank in (0, 1):
         raise ValueError(

@@ -14,6 +14,7 @@ from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import INDICES_32, NUMBERS, REALS, DType, TypeSet
 from tapeflow._core.fast_paths import call_checked, named
 from tapeflow._core.op import Op, op
+from tapeflow._core.overloads import or_raise, overloaded
 from tapeflow._core.schema import Ints
 from tapeflow._core.static import checked_axes, fixed_ints, fixed_shape, known_ints
 from tapeflow._core.tensor import Array, Dims, EagerTensor, Tensor, wrap
@@ -94,7 +95,10 @@ def _reduction_function(reduction: Op, name: str, doc: str) -> Reduction:
     def function(
         input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
     ) -> Tensor:
-        x = as_tensor(input_tensor, hint)
+        try:
+            x = as_tensor(input_tensor, hint)
+        except ValueError as error:
+            return or_raise(overloaded(function.__name__, input_tensor, axis, keepdims), error)
         if type(x) is EagerTensor and x.dtype._bit & allowed:
             axes = _plain_axes(axis, x._array.ndim)
             if axes is not None:

@@ -13,6 +13,7 @@ from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, INDICES_32, NUMBERS
 from tapeflow._core.op import Op, op
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.schema import Ints
 from tapeflow._core.shapes import TensorShape, as_shape
 from tapeflow._core.static import (
@@ -167,6 +168,7 @@ def _expand_dims_lowering(input: Tensor, dim: Tensor) -> Tensor:
     return primitives.reshape(input, _expanded(fixed_shape(input), *fixed_ints(dim)))
 
 
+@overloadable
 def expand_dims(input: Any, axis: Any, name: str | None = None) -> Tensor:
     """Inserts an axis of size one, which is the result's axis number `axis`."""
     if axis is None:
@@ -210,6 +212,7 @@ def _squeeze_lowering(input: Tensor, *, squeeze_dims: Ints) -> Tensor:
     return primitives.reshape(input, _squeezed(fixed_shape(input), squeeze_dims))
 
 
+@overloadable
 def squeeze(input: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """Drops the given axes, which must have size one, or else all axes of that size."""
     return squeeze_op(input, squeeze_dims=[axis] if np.isscalar(axis) else axis)
@@ -342,6 +345,7 @@ def _interleaved(first: Any, second: Any) -> list[Any]:
     return [item for pair in zip(first, second) for item in pair]
 
 
+@overloadable
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     """Lays `multiples[i]` copies of a tensor end to end along each axis i."""
     return tile_op(input, multiples)
@@ -379,6 +383,7 @@ def _reverse_lowering(tensor: Tensor, axis: Tensor) -> Tensor:
     return primitives.window(tensor, begin, own, steps)
 
 
+@overloadable
 def reverse(tensor: Any, axis: Any, name: str | None = None) -> Tensor:
     """Reverses the order of the elements along each axis in the vector `axis`."""
     return reverse_op(tensor, axis)

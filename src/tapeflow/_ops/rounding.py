@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tapeflow._core import overloads
 from tapeflow._core.dtypes import FLOATS, INEXACT, SIGNED, TypeSet, float32, float64
 from tapeflow._core.fast_paths import Unary, unary_function
 from tapeflow._core.tensor import Array, Tensor
@@ -62,6 +63,7 @@ def _next_after_x2_gradient(grad: Tensor) -> Tensor:
     return comparisons.select(False, grad, 0)
 
 
+@overloads.elementwise("x1", "x2")
 def nextafter(x1: Any, x2: Any, name: str | None = None) -> Tensor:
     """Returns the float next to x1 in the direction of x2."""
     return next_after_op(x1, x2)

@@ -11,6 +11,7 @@ from tapeflow._core import errors
 from tapeflow._core.dtypes import FLOATS, INDICES_32, NUMBERS, TypeSet
 from tapeflow._core.fast_paths import named
 from tapeflow._core.op import NoLoweringError, Op, op
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.static import checked_axis, fixed_ints, fixed_shape, known_int
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import comparisons, creation, joining, primitives, reshaping, transcendental
@@ -85,7 +86,7 @@ def _scan_function(scan: Op, name: str, what: str) -> Scan:
         f"Returns the running {what} along `axis`.\n\n"
         "`exclusive` leaves each element out of its own result, and `reverse` starts at the end."
     )
-    return named(function, name, doc)
+    return overloadable(named(function, name, doc))
 
 
 cumsum_op = _scan_op("Cumsum", np.add, NUMBERS)

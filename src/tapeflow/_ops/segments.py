@@ -11,6 +11,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor, constant
 from tapeflow._core.dtypes import INDICES, INDICES_32, NUMBERS, REALS, DType, TypeSet
 from tapeflow._core.op import NoLoweringError, Op, op
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.static import fixed_ints, fixed_shape, fixed_value, known_int
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import (
@@ -216,6 +217,7 @@ def _divisors(result: Tensor, ids: Tensor, count: Any) -> Tensor:
     return casting.cast(reshaping.reshape(arithmetic.maximum(lengths, 1), shape), result.dtype)
 
 
+@overloadable
 def unsorted_segment_mean(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -225,6 +227,7 @@ def unsorted_segment_mean(
     return total / _divisors(total, ids, num_segments)
 
 
+@overloadable
 def unsorted_segment_sqrt_n(
     data: Any, segment_ids: Any, num_segments: Any, name: str | None = None
 ) -> Tensor:
@@ -243,7 +246,7 @@ def _unsorted_function(reduce: Op, what: str, empty: str) -> Callable[..., Tenso
         f"Returns the {what} of the slices with each id, and {empty} where there are none.\n\n"
         "Slices with a negative id are dropped."
     )
-    return function
+    return overloadable(function)
 
 
 def _sorted_function(reduce: Op, what: str, empty: int = 0) -> Callable[..., Tensor]:

@@ -11,6 +11,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, INDICES, INDICES_32, DType
 from tapeflow._core.op import op
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.static import broadcast_dims, known_shape, known_sizes, partly_known
 from tapeflow._core.tensor import Array, Dims, EagerTensor, Tensor
 from tapeflow._ops import joining, reductions, reshaping
@@ -90,6 +91,7 @@ def _broadcast_gradient_args_shape(s0: Tensor, s1: Tensor) -> list[Dims]:
     return [(None,), (None,)]
 
 
+@overloadable
 def shape(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """Returns a tensor's shape as a vector, which has a value also where `.shape` has None."""
     return shape_op(input, out_type=out_type)
@@ -100,11 +102,13 @@ def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -
     return [shape(tensor, out_type) for tensor in input]
 
 
+@overloadable
 def size(input: Any, out_type: Any = None, name: str | None = None) -> Tensor:
     """Returns how many elements a tensor has."""
     return size_op(input, out_type=out_type)
 
 
+@overloadable
 def rank(input: Any, name: str | None = None) -> Tensor:
     """Returns how many axes a tensor has."""
     return rank_op(input)

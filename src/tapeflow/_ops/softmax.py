@@ -10,6 +10,7 @@ from tapeflow._core import errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import FLOATS, INDICES_64
 from tapeflow._core.op import Op, op
+from tapeflow._core.overloads import overloadable
 from tapeflow._core.static import checked_axis, fixed_shape
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import (
@@ -113,11 +114,13 @@ def _along(last_axis_op: Op, logits: Any, axis: Any) -> Tensor:
     return result
 
 
+@overloadable
 def softmax(logits: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """Returns exp(logits), scaled to sum to one along `axis`, which is the last by default."""
     return _along(softmax_op, logits, axis)
 
 
+@overloadable
 def log_softmax(logits: Any, axis: Any = None, name: str | None = None) -> Tensor:
     """Returns log(softmax(logits)), without underflow."""
     return _along(log_softmax_op, logits, axis)

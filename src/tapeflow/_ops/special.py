@@ -12,6 +12,7 @@ import numpy as np
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import FLOATS
 from tapeflow._core.fast_paths import Unary
+from tapeflow._core.overloads import elementwise
 from tapeflow._core.tensor import Tensor
 from tapeflow._ops import arithmetic, comparisons
 from tapeflow._ops.formulas import from_scipy, smooth_function
@@ -46,6 +47,7 @@ ndtri: Unary = _special(
 )
 
 
+@elementwise("x")
 def erfcinv(x: Any, name: str | None = None) -> Tensor:
     """Returns the inverse of erfc at x."""
     return ndtri(as_tensor(x) * 0.5) * -math.sqrt(0.5)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tapeflow._core import overloads
 from tapeflow._core.dtypes import FLOATS, INEXACT
 from tapeflow._core.fast_paths import Unary, unary_function
 from tapeflow._core.tensor import Array, Tensor
@@ -169,6 +170,7 @@ def _atan2_x_gradient(grad: Tensor, y: Tensor, x: Tensor) -> Tensor:
     return grad * -y / (x * x + y * y)
 
 
+@overloads.elementwise("y", "x")
 def atan2(y: Any, x: Any, name: str | None = None) -> Tensor:
     """Returns the angle of the point (x, y), in radians from -pi to pi."""
     return atan2_op(y, x)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tapeflow._core import dtypes
+from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor, register_tensor_conversion_function
 from tapeflow._core.dtypes import DType
 from tapeflow._core.overloads import Overloading
@@ -199,6 +199,19 @@ class RaggedTensor(Factories, Overloading):
     def __bool__(self) -> bool:
         raise TypeError("A RaggedTensor has no truth value. Use tf.reduce_any or tf.reduce_all.")
 
+    def __eq__(self, other: object) -> Any:
+        return self._compared(operator.eq, other, unrelated=False)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compared(operator.ne, other, unrelated=True)
+
+    def _compared(self, compare: Callable[..., Any], other: Any, unrelated: bool) -> Any:
+        """Compares elements. Shapes that do not broadcast are simply unequal."""
+        try:
+            return self._elementwise(compare.__name__, compare, [self, other])
+        except (errors.InvalidArgumentError, ValueError):
+            return unrelated
+
     __hash__ = None  # type: ignore[assignment]
 
     @property
@@ -230,8 +243,6 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     function = getattr(operator, f"__{name}__")
 
     def method(*operands: Any) -> Any:
-        if operands[-1] is None:
-            return NotImplemented
         return RaggedTensor._elementwise(name, function, list(operands[:: -1 if reflected else 1]))
 
     return method
@@ -240,7 +251,7 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[..., Any]:
 for _name in "add sub mul truediv floordiv mod pow and or xor".split():
     setattr(RaggedTensor, f"__{_name}__", _operator(_name))
     setattr(RaggedTensor, f"__r{_name}__", _operator(_name, reflected=True))
-for _name in "eq ne lt le gt ge neg abs invert".split():
+for _name in "lt le gt ge neg abs invert".split():
     setattr(RaggedTensor, f"__{_name}__", _operator(_name))
 
 
