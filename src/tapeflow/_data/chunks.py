@@ -11,11 +11,12 @@ other works on whatever it is handed, but never asks its input for more than it 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tapeflow._core.outline import Outline
+from tapeflow._core.settings import settings
 from tapeflow._core.tensor import Array
 from tapeflow._data.handles import HANDLE
 
@@ -67,6 +68,9 @@ class Chunk:
         return list(map(stack, components))
 
 
+Stream = Iterator[Chunk]
+
+
 def _unstacked(column: Array) -> Iterable[Array]:
     return column if column.ndim > 1 else [column[index, ...] for index in range(len(column))]
 
@@ -85,6 +89,11 @@ def single(row: Iterable[Array]) -> Chunk:
 
 def of_columns(*columns: Array) -> Chunk:
     return Chunk(len(columns[0]), None, columns)
+
+
+def listed(*chunks: Chunk) -> Plan:
+    kept = [chunk for chunk in chunks if chunk.count]
+    return Plan(lambda _: iter(kept), sum(chunk.count for chunk in kept))
 
 
 def failure(error: BaseException) -> Chunk:
@@ -127,11 +136,18 @@ class Reader:
         return chunk
 
 
-class Run(NamedTuple):
-    """What a pipeline's options say to its stages."""
+class Run:
+    """What the stages of one iterator share."""
 
-    deterministic: bool = True
-    most_threads: int = 0  # for one stage, or 0 for no limit
+    def __init__(self, deterministic: bool = True, most_threads: int = 0) -> None:
+        self.deterministic = deterministic
+        self.most_threads = most_threads  # for one stage, or 0 for no limit
+        self.functions: set[Any] = set()  # those that have started
+
+    def keeps_order(self, deterministic: bool | None) -> bool:
+        """Says what a parallel stage with this argument does."""
+        wanted = self.deterministic if deterministic is None else deterministic
+        return wanted or settings.op_determinism
 
 
 class Plan:
@@ -145,6 +161,11 @@ class Plan:
         self, chunks: Callable[[Run], Iterator[Chunk]], cardinality: int, *inputs: Plan
     ) -> None:
         self.chunks, self.cardinality, self.inputs = chunks, cardinality, inputs
+
+    def then(self, stage: Callable[[Stream], Stream], cardinality: int | None = None) -> Plan:
+        """Adds a stage, which by default keeps the count. Starting it starts this plan at once."""
+        count = self.cardinality if cardinality is None else cardinality
+        return Plan(lambda run: stage(self.chunks(run)), count, self)
 
     def stages(self) -> Iterator[Plan]:
         """Yields this plan after all that it reads, each once."""

@@ -19,14 +19,14 @@ Opener = Callable[[Row, Run], Iterator[Chunk]]
 
 
 def flattened(source: Plan, opener: Opener) -> Plan:
-    def chunks(run: Run) -> Iterator[Chunk]:
-        for chunk in source.chunks(run):
+    def chunks(upstream: Iterator[Chunk], run: Run) -> Iterator[Chunk]:
+        for chunk in upstream:
             if chunk.error:
                 yield chunk
             for row in chunk.rows:
                 yield from opener(row, run)
 
-    return Plan(chunks, UNKNOWN, source)
+    return Plan(lambda run: chunks(source.chunks(run), run), UNKNOWN, source)
 
 
 def interleaved(
@@ -53,8 +53,7 @@ def interleaved(
         def start(row: Row) -> Iterator[Chunk]:
             return workers.Ahead(_limited(opener(row, run), limit), 2 * block, signal=signal)
 
-        ordered = run.deterministic if deterministic is None else deterministic
-        return _in_turn(inputs, start, cycle, block, signal, ordered)
+        return _in_turn(inputs, start, cycle, block, signal, run.keeps_order(deterministic))
 
     return Plan(chunks, UNKNOWN, source)
 

@@ -32,6 +32,8 @@ class Handled(CompositeTensor):
 
 
 class HandleSpec(TypeSpec):
+    _item_outline = handles.HANDLE.item
+
     def __init__(self, element_spec: Any) -> None:
         self._element_spec = element_spec
 

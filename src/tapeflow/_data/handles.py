@@ -133,6 +133,10 @@ def integer(name: str, value: Any) -> Any:
     return Argument([tensor], bind) if tensor._value is None else bind([tensor._value])
 
 
+def optional_integer(name: str, value: Any) -> Any:
+    return None if value is None else integer(name, value)
+
+
 def flag(name: str, value: Any) -> Any:
     """As `integer`, for a Python bool."""
     if not isinstance(value, Tensor):

@@ -11,13 +11,12 @@ import numpy as np
 from tapeflow._core import errors, nest
 from tapeflow._core.context import current_placement
 from tapeflow._core.state import executing_on, inside_function, on_host, thread
-from tapeflow._core.tensor import Array, EagerTensor, Tensor, wrap
+from tapeflow._core.tensor import Array, EagerTensor, Tensor
 from tapeflow._data import handles
-from tapeflow._data.chunks import Plan, Reader, Row
+from tapeflow._data.chunks import Chunk, Plan, Reader, Row
 from tapeflow._data.handled import Handled, HandleSpec
 from tapeflow._data.optionals import TRUTH, Maybe, Optional
 from tapeflow._data.options import run_for
-from tapeflow._data.structure import Structure
 
 
 class Position(NamedTuple):
@@ -50,18 +49,23 @@ class Cursor:
         with executing_on(None):
             return self._reader.peek()
 
+    def next_chunk(self) -> Chunk | None:
+        chunk, self._reader.held = self._peek(), None
+        if chunk is not None:
+            self._fetched += chunk.count or 1
+            if chunk.error:
+                try:
+                    raise chunk.error
+                finally:
+                    del chunk  # or the error and its traceback would keep each other alive
+        return chunk
+
     def next_row(self) -> Row | None:
         with self._lock:
             if not self._rows:
-                chunk, self._reader.held = self._peek(), None
+                chunk = self.next_chunk()
                 if chunk is None:
                     return None
-                self._fetched += chunk.count or 1
-                if chunk.error:
-                    try:
-                        raise chunk.error
-                    finally:
-                        del chunk  # or the error's traceback would keep the threads alive
                 self._rows = [*chunk.rows[::-1]]
             return self._rows.pop()
 
@@ -106,7 +110,7 @@ class Iterator(Handled):
         row = self._cursor.next_row()
         if row is None:
             raise StopIteration
-        return element_of(self._structure, row)
+        return self._structure.element(row)
 
     next = __next__
 
@@ -179,13 +183,9 @@ class NumpyIterator:
             raise StopIteration
         if structure.is_dense:
             return structure.pack([array.copy() if array.ndim else array[()] for array in row])
-        return nest.map_structure(_as_numpy, element_of(structure, row))
+        return nest.map_structure(_as_numpy, structure.element(row))
 
     next = __next__
-
-
-def element_of(structure: Structure, row: Sequence[Array]) -> Any:
-    return structure.pack(list(map(wrap, row, structure.dtypes)))
 
 
 def _as_numpy(value: Any) -> Any:

@@ -6,7 +6,6 @@ import enum
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
-from tapeflow._core.settings import settings
 from tapeflow._data.chunks import Plan, Run
 
 
@@ -136,7 +135,6 @@ class Options(_Group):
         "framework_type": list,
         "threading": ThreadingOptions,
     }
-    _DEFAULTS: ClassVar = {"experimental_warm_start": True}
     _OTHER_NAMES: ClassVar = {
         "experimental_deterministic": "deterministic",
         "experimental_threading": "threading",
@@ -157,5 +155,5 @@ def run_for(plan: Plan) -> Run:
     if not any(stage.options for stage in plan.stages()):
         return Run()
     options = options_of(plan)
-    in_order = options.deterministic is not False or settings.op_determinism
-    return Run(in_order, max(0, options.threading.private_threadpool_size or 0))
+    most_threads = max(0, options.threading.private_threadpool_size or 0)
+    return Run(options.deterministic is not False, most_threads)

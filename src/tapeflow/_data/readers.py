@@ -9,7 +9,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.specs import TensorSpec
 from tapeflow._core.tensor import Array
 from tapeflow._data import cycles, handles
-from tapeflow._data.chunks import Chunk, Plan, Row, Run, failure, of_columns
+from tapeflow._data.chunks import Chunk, Plan, Row, Run, failure, listed, of_columns
 from tapeflow._data.dataset import DatasetV2
 from tapeflow._data.structure import Structure, paths_tensor
 
@@ -45,9 +45,8 @@ class FileDataset(DatasetV2):
                 return cycles.flattened(names, opener)
             return cycles.interleaved(names, opener, reads, 1, reads, None)
 
-        if num_parallel_reads is not None:
-            num_parallel_reads = handles.integer("num_parallel_reads", num_parallel_reads)
-        handle = handles.new_handle(read_files, _names(filenames), num_parallel_reads, *arguments)
+        reads = handles.optional_integer("num_parallel_reads", num_parallel_reads)
+        handle = handles.new_handle(read_files, _names(filenames), reads, *arguments)
         super().__init__(Structure(element_spec), handle)
 
 
@@ -71,8 +70,7 @@ def _names(filenames: Any) -> DatasetV2:
         return filenames
 
     def file_names(names: Array) -> Plan:
-        listed = [of_columns(names.reshape(-1))] if names.size else []
-        return Plan(lambda _: iter(listed), names.size)
+        return listed(of_columns(names.reshape(-1)))
 
     handle = handles.new_handle(file_names, paths_tensor("filenames", filenames))
     return DatasetV2(Structure(TensorSpec((), dtypes.string)), handle)

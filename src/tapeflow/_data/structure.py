@@ -14,8 +14,8 @@ from tapeflow._core.composite import CompositeTensor, TypeSpec
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.outline import Outline
 from tapeflow._core.specs import TensorSpec, type_spec_from_value
-from tapeflow._core.tensor import Operand, Tensor
-from tapeflow._data.handles import HANDLE, on_the_host
+from tapeflow._core.tensor import Array, Operand, Tensor, wrap
+from tapeflow._data.handles import on_the_host
 
 Packer = Callable[[Sequence[Any]], Any]
 
@@ -84,10 +84,9 @@ class Structure:
     @property
     def outlines(self) -> list[Outline]:
         return [
-            HANDLE._replace(dims=part.shape._dims)
-            if part.dtype is dtypes.variant
-            else Outline(part.dtype, part.shape._dims)
-            for part in self.parts
+            Outline(part.dtype, part.shape._dims, item=getattr(leaf, "_item_outline", None))
+            for leaf, span in zip(self.leaves, self.spans)
+            for part in self.parts[span]
         ]
 
     def with_leaves(self, leaves: Sequence[Any]) -> Structure:
@@ -102,6 +101,9 @@ class Structure:
     def pack(self) -> Packer:
         """Makes an element of flat tensors."""
         return _packer(self.spec, iter(self.spans))
+
+    def element(self, row: Sequence[Array]) -> Any:
+        return self.pack(list(map(wrap, row, self.dtypes)))
 
     def widened(self, other: Structure, where: str) -> Structure:
         """Returns the narrowest structure that covers both."""

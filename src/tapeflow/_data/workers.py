@@ -9,6 +9,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from tapeflow._core import errors
 from tapeflow._core.state import executing_on
@@ -66,9 +67,10 @@ def new_signal() -> threading.Condition:
 
 
 class Ahead:
-    """A stream that threads read up to `capacity` elements ahead, and apply `task` to.
+    """A stream that threads read ahead of its consumer, and apply `task` to.
 
-    Streams that share a `signal` can be waited for together.
+    `capacity` counts tasks, or elements if there is no task. Streams that share a `signal` can be
+    waited for together.
     """
 
     def __init__(
@@ -129,6 +131,11 @@ class Ahead:
         return self._taken.popleft()
 
 
+def ahead(*arguments: Any) -> Iterator[Chunk]:
+    """As `Ahead`, but its threads start only when the first element is asked for."""
+    yield from Ahead(*arguments)
+
+
 def _work(line: _Line, task: Task | None, signal: threading.Condition) -> None:
     with executing_on(None):
         while _work_once(line, task, signal):
@@ -152,7 +159,7 @@ def _work_once(line: _Line, task: Task | None, signal: threading.Condition) -> b
                 signal.notify_all()
                 return False
             is_done = task is None or chunk.error is not None
-            slot = _Slot(chunk.count or 1, [chunk] if is_done else None)
+            slot = _Slot(1 if task else chunk.count or 1, [chunk] if is_done else None)
             line.slots.append(slot)
             line.room -= slot.weight
             if task is None or is_done:

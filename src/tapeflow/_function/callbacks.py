@@ -127,7 +127,7 @@ def _py_function_gradient(grads: list[Any], input: list[Tensor], outputs: list[T
 
 
 @contextlib.contextmanager
-def _translating_errors(caller: str, func: Any) -> Iterator[None]:
+def translating_errors(caller: str, func: Any) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -188,7 +188,7 @@ def py_function(
         recording = Recording()
         for tensor in inputs:
             recording.watch(tensor)
-        with _translating_errors("py_function", func), executing_on(None, (recording,)):
+        with translating_errors("py_function", func), executing_on(None, (recording,)):
             results = _as_list(func(*nest.pack_sequence_as(argument_specs, inputs, True)))
             if len(results) < len(specs):
                 raise ValueError(f"it returned {len(results)} values, but `Tout` has {len(specs)}.")
@@ -234,7 +234,7 @@ def numpy_function(
     types = list(map(dtypes.as_dtype, _as_list(Tout)))
 
     def run(tensors: list[Any]) -> list[Tensor]:
-        with _translating_errors("numpy_function", func):
+        with translating_errors("numpy_function", func):
             found = _as_list(func(*(tensor.numpy() for tensor in tensors)))
             # Python's numbers have NumPy's dtypes here, and strings keep their trailing zeros.
             results = [constant(x if isinstance(x, (str, bytes)) else np.asarray(x)) for x in found]

@@ -13,6 +13,7 @@ import numpy as np
 from tapeflow._core import dtypes, names, nest
 from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.outline import Outline
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.specs import TensorSpec
 from tapeflow._core.state import inside_function, thread, tracing_into
@@ -71,7 +72,7 @@ class ConcreteFunction:
             label = (isinstance(leaf, TensorSpec) and leaf.name) or name
             dims = self._shapes[len(graph.inputs)]
             if isinstance(leaf, TensorSpec):
-                return graph.placeholder(leaf.dtype, dims, label)
+                return graph.placeholder_for(Outline(leaf.dtype, dims), label)
             tensor = graph.placeholder_like(example, label)
             tensor._dims, graph.examples[id(tensor)] = dims, example
             return leaf._with_handle(tensor) if isinstance(leaf, Variable) else tensor
