@@ -20,7 +20,7 @@ from tapeflow._formats.compression import check_compression
 from tapeflow._ops import csv_fields
 from tapeflow._ops.csv_fields import Columns, Dialect
 
-_RUN_FIELDS = 16384  # converted together
+_RUN_FIELDS = 4096  # converted together
 
 Found = Sequence[Array] | errors.OpError
 

@@ -22,6 +22,7 @@ COLUMN_TYPES = TypeSet(dtypes.float32, dtypes.float64, dtypes.int32, dtypes.int6
 Fields = Sequence[bytes]
 
 _SEPARATORS = (b",", b";", b"\t", b"|")
+_QUOTE, _LF, _CR = b'"\n\r'  # as numbers, which `in` finds several times faster
 
 
 class OpenQuoteError(ValueError):
@@ -58,8 +59,8 @@ class Dialect:
 
     def split(self, record: bytes) -> list[bytes]:
         """Returns a record's fields without their quotes, or raises ValueError."""
-        if not (self.quotes and b'"' in record):
-            if b"\n" in record or b"\r" in record:
+        if not (self.quotes and _QUOTE in record):
+            if _LF in record or _CR in record:
                 raise ValueError("it has a line break outside quotes")
             return record.split(self.delimiter)
         fields: list[bytes] = []
