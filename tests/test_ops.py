@@ -239,7 +239,6 @@ def test_every_op_has_a_row():
     seen |= {"EagerPyFunc", "PyFunc", "PyFuncStateless", "PrintV2", "StringFormat", "_Alias"}
     seen |= {"If", "While", "CollectiveReduce", "_Pipeline"}
     seen |= {name for name in REGISTRY if name.startswith(("TensorList", "_List"))}
-    seen |= {name for name in REGISTRY if "Summary" in name or "FromTextFile" in name}  # use files
     for row in ROWS.values():
         function = row.function
         for _ in range(row.derivatives):
@@ -248,5 +247,6 @@ def test_every_op_has_a_row():
             with watching(lower) as target:
                 function(*tensors(row.arrays()))
             seen |= target.seen
+    seen |= {name for name in REGISTRY if "Summary" in name or "FromTextFile" in name}  # use files
     assert not set(REGISTRY) - seen
     assert not set(NATIVE_OPS) - set(REGISTRY)
