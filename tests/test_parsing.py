@@ -80,7 +80,7 @@ def test_rarer_encodings_are_read_in_any_batch(entries, values):
 def test_a_cut_example_does_not_borrow_from_its_neighbour():
     whole = example(i=[1, 300], s=[b"abc"])
     for end in range(1, len(whole)):
-        with pytest.raises(invalid, match="in example 3, could not be parsed"):
+        with pytest.raises(invalid, match="in example 3, the bytes could not be parsed"):
             io.parse_example([whole] * 3 + [whole[:end]] + [whole] * 20, {"i": Ragged(tf.int64)})
 
 

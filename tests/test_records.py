@@ -167,7 +167,8 @@ def test_records_of_a_fixed_length(path, compression, size, header, footer):
         listed(tf.data.FixedLengthRecordDataset(path, size, header, footer, 1, compression))
         == records
     )
-    with pytest.raises(errors.InvalidArgumentError, match="whole records"):
+    error = errors.DataLossError if compression else errors.InvalidArgumentError
+    with pytest.raises(error, match="whole records"):
         listed(tf.data.FixedLengthRecordDataset(path, size, header + 1, footer, 1, compression))
 
 

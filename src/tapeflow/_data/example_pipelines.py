@@ -7,7 +7,7 @@ from typing import Any
 
 from tapeflow._core import dtypes
 from tapeflow._core.specs import TensorSpec
-from tapeflow._core.tensor import Array
+from tapeflow._core.tensor import Array, Tensor
 from tapeflow._data import handles
 from tapeflow._data.building import require_dataset
 from tapeflow._data.chunks import AUTOTUNE, Plan, Run
@@ -16,6 +16,7 @@ from tapeflow._data.file_sources import TFRecordDataset
 from tapeflow._data.structure import as_value, paths_tensor
 from tapeflow._formats import records
 from tapeflow._library.example_parsing import Features, parse_example
+from tapeflow._library.sparse.tensor import SparseTensor
 
 
 def _require_strings(dataset: Any, who: str, dims: Sequence[int | None]) -> None:
@@ -33,11 +34,16 @@ def parse_example_dataset(
     if features is None:
         raise ValueError("parse_example_dataset: `features` must not be None.")
 
+    def parse(batch: Tensor) -> dict[str, Any]:
+        parsed = parse_example(batch, features)
+        for value in parsed.values():
+            if isinstance(value, SparseTensor):
+                value.set_shape(batch.shape.with_rank(1).concatenate(value.shape[1:]))
+        return parsed
+
     def apply(dataset: DatasetV2) -> DatasetV2:
         _require_strings(dataset, "parse_example_dataset", [None])
-        return dataset.map(
-            lambda batch: parse_example(batch, features), num_parallel_calls, deterministic
-        )
+        return dataset.map(parse, num_parallel_calls, deterministic)
 
     return apply
 

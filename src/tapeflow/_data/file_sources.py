@@ -119,15 +119,16 @@ def _fixed_records(
 ) -> Iterator[list[bytes]]:
     handles.require_positive("FixedLengthRecordDataset", record_bytes=size)
 
-    def check_length(total: int) -> None:
+    def check_length(total: int, error: Any) -> None:
         if total < header + footer or (total - header - footer) % size:
-            raise errors.invalid(
+            message = (
                 f"FixedLengthRecordDataset: the {total} bytes of {os.fsdecode(path)} are not a "
                 f"header of {header}, whole records of {size} and a footer of {footer}."
             )
+            raise error(None, None, message)
 
     if not compression:
-        check_length(gfile.stat(path).length)
+        check_length(gfile.stat(path).length, errors.InvalidArgumentError)
     total, held = 0, bytearray()
     for block in _blocks(path, compression, block_bytes):
         held += block[max(header - total, 0) :]
@@ -135,7 +136,7 @@ def _fixed_records(
         if (count := (len(held) - footer) // size) > 0:
             yield np.frombuffer(held[: count * size], f"V{size}").tolist()
             del held[: count * size]
-    check_length(total)
+    check_length(total, errors.DataLossError)
 
 
 class FixedLengthRecordDataset(_StringsDataset):

@@ -26,9 +26,9 @@ _OUTPUTS = """sparse_indices: {0}*int64, sparse_values: *sparse_types, sparse_sh
 
 def check_lengths(op_name: str, **lists: Sized | int) -> None:
     """Requires lists that describe the same features to be equally long."""
-    lengths = {name: x if isinstance(x, int) else len(x) for name, x in lists.items()}
-    if len(set(lengths.values())) > 1:
-        raise errors.invalid(f"{op_name}: these lengths must be equal: {lengths}.")
+    lengths = [x if isinstance(x, int) else len(x) for x in lists.values()]
+    if min(lengths) != max(lengths):
+        raise errors.invalid(f"{op_name}: {list(lists)} must be equally long, not {lengths}.")
 
 
 def check_types(op_name: str, types: Sequence[Any]) -> None:

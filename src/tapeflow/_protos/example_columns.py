@@ -7,9 +7,10 @@ the encoding that protobuf libraries write, and leaves the rest, errors too, to 
 
 from __future__ import annotations
 
+import array
 import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,8 @@ _example, _views = messages.example, messages.example_views
 
 # The bulk reader has a fixed cost, and copies the records several times.
 _FEWEST_IN_BULK = 10
-_MOST_BYTES_A_FEATURE = 256
+_MOST_BYTES_A_FEATURE = 1024
+_MOST_TO_LIST = 48  # more integers than this go faster through NumPy
 
 # An example to put after each real one. Its key is not UTF-8, and its feature holds nothing.
 _END_KEY = b"\xff"
@@ -38,7 +40,7 @@ _END = _views.Pairs(features={"entries": [{"key": _END_KEY, "value": b""}]}).Ser
 class Column(NamedTuple):
     """One feature of many examples, or of many steps."""
 
-    values: Array
+    values: Any  # an array, or for feature lists the column of their steps
     counts: Array  # how many of the values each has
     present: Array  # false where there is no list, not even an empty one
 
@@ -57,72 +59,77 @@ def read_examples(records: list[bytes], wanted: Wanted) -> list[Column]:
     if len(records) >= _FEWEST_IN_BULK and sum(map(len, records)) <= most_bytes:
         with contextlib.suppress(_IrregularError, DecodeError):
             return _read_in_bulk(records, wanted)
-    return _read_plainly([each.features for each in _parsed(_example.Example, records)], wanted)
+    return _read_plainly((each.features for each in _parsed(_example.Example, records)), wanted)
 
 
 def read_sequence_examples(
     records: list[bytes], context: Wanted, lists: Wanted
 ) -> tuple[list[Column], list[Column]]:
-    """Returns the context's columns, and for each feature list a column whose values are steps.
-
-    Those steps are themselves a column.
-    """
-    examples = _parsed(_example.SequenceExample, records)
-    tables = [each.feature_lists.feature_list for each in examples]
+    """Returns the context's columns, and for each feature list a column whose values are steps."""
+    examples = list(_parsed(_example.SequenceExample, records))
     columns = []
-    for key, dtype in lists:
-        found = [table.get(text_of(key)) for table in tables]
-        steps = [() if each is None else each.feature for each in found]
-        counts = np.array(list(map(len, steps)), np.int64)
-        try:
-            values: Any = _column(list(itertools.chain.from_iterable(steps)), key, dtype)
-        except BadExampleError as error:
-            raise BadExampleError(owner(counts, error.index), error.problem) from None
-        columns.append(Column(values, counts, np.array([x is not None for x in found], bool)))
+    for steps in itertools.starmap(_Gatherer, lists):
+        found = [each.feature_lists.feature_list.get(steps.name) for each in examples]
+        for index, listed in enumerate(found):
+            for feature in () if listed is None else listed.feature:
+                steps.add(feature, index)
+        counts = np.array([0 if x is None else len(x.feature) for x in found], np.int64)
+        present = np.array([x is not None for x in found], bool)
+        columns.append(Column(steps.column(), counts, present))
     return _read_plainly([each.context for each in examples], context), columns
 
 
-def owner(counts: Array, step: int) -> int:
-    """Returns which example a step belongs to, where the steps of all are numbered together."""
-    return int(counts.cumsum().searchsorted(step, "right"))
+def _parsed(kind: Any, records: list[bytes]) -> Iterator[Message]:
+    """Yields one message at a time, so that each can use the memory of the last."""
+    for index, record in enumerate(records):
+        try:
+            yield kind.FromString(record)
+        except DecodeError:
+            problem = f"the bytes could not be parsed as tf.train.{kind.__name__}: {record[:40]!r}"
+            raise BadExampleError(index, problem) from None
 
 
-def _parsed(kind: Any, records: list[bytes]) -> list[Message]:
-    parsed: list[Message] = []
-    try:
-        parsed.extend(map(kind.FromString, records))
-    except DecodeError:
-        start = records[len(parsed)][:40]
-        problem = f"could not be parsed as tf.train.{kind.__name__}. It begins {start!r}"
-        raise BadExampleError(len(parsed), problem) from None
-    return parsed
+class _Gatherer:
+    """Makes a column of one Feature message after another."""
 
+    def __init__(self, key: bytes, dtype: DType) -> None:
+        self.name, self._dtype, self._field = text_of(key), dtype, _LISTS[dtype]
+        self._values: Any = [] if dtype is dtypes.string else array.array(dtype._numpy.char)
+        self._counts: list[int] = []
+        self._present: list[bool] = []
 
-def _read_plainly(features: list[Message], wanted: Wanted) -> list[Column]:
-    tables = [each.feature for each in features]
-    columns = []
-    for key, dtype in wanted:
-        name = text_of(key)
-        columns.append(_column([table.get(name) for table in tables], key, dtype))
-    return columns
-
-
-def _column(features: list[Message | None], key: bytes, dtype: DType) -> Column:
-    field, lists, present = _LISTS[dtype], [], []
-    for index, feature in enumerate(features):
+    def add(self, feature: Message | None, example: int) -> None:
         kind = None if feature is None else feature.WhichOneof("kind")
-        if kind is not None and kind != field:
-            problem = f"the feature '{text_of(key)}' is of kind {kind}, which is not {dtype.name}"
-            raise BadExampleError(index, problem)
-        lists.append(getattr(feature, field).value if kind else ())
-        present.append(kind is not None)
-    counts = list(map(len, lists))
-    total = sum(counts)
-    if dtype is dtypes.string or total < 16 * len(lists) or not lists:
-        values = np.fromiter(itertools.chain.from_iterable(lists), dtype._numpy, total)
-    else:
-        values = np.concatenate([np.asarray(each, dtype._numpy) for each in lists])
-    return Column(values, np.array(counts, np.int64), np.array(present, bool))
+        count = 0
+        if kind == self._field:
+            holder = getattr(feature, kind)
+            count = len(values := holder.value)
+            if kind == "float_list" and count:
+                holder.DiscardUnknownFields()  # so that the packed floats end its bytes
+                self._values.frombytes(holder.SerializeToString()[-4 * count :])
+            elif kind == "int64_list" and count > _MOST_TO_LIST:
+                self._values.frombytes(np.asarray(values, np.int64).tobytes())
+            else:
+                self._values.extend(values[:])
+        elif kind is not None:
+            problem = f"the feature '{self.name}' is of kind {kind}, not {self._field}"
+            raise BadExampleError(example, problem)
+        self._counts.append(count)
+        self._present.append(kind is not None)
+
+    def column(self) -> Column:
+        values = np.asarray(self._values, self._dtype._numpy)
+        return Column(values, np.array(self._counts, np.int64), np.array(self._present, bool))
+
+
+def _read_plainly(examples: Iterable[Message], wanted: Wanted) -> list[Column]:
+    """Takes each example's Features."""
+    gatherers = list(itertools.starmap(_Gatherer, wanted))
+    for index, features in enumerate(examples):
+        find = features.feature.get
+        for gatherer in gatherers:
+            gatherer.add(find(gatherer.name), index)
+    return [gatherer.column() for gatherer in gatherers]
 
 
 class _IrregularError(Exception):
@@ -134,12 +141,22 @@ def _require(condition: Any) -> None:
         raise _IrregularError
 
 
+def _count_entries(joined: bytes) -> int:
+    pairs = _views.Pairs.FromString(joined)
+    _require(pairs.IsInitialized())
+    return len(pairs.features.entries)
+
+
+def _entries(records: list[bytes]) -> tuple[list[bytes], list[bytes]]:
+    """Returns every key and every serialized feature, with `_END_KEY` after each example's."""
+    joined = _END.join([*records, b""])
+    count, entries = _count_entries(joined), _views.Columns.FromString(joined).features.entries
+    _require(len(entries.keys) == len(entries.values) == count)
+    return entries.keys[:], entries.values[:]
+
+
 def _read_in_bulk(records: list[bytes], wanted: Wanted) -> list[Column]:
-    joined, count = _END.join(records) + _END, len(records)
-    entries, pairs = _views.Columns.FromString(joined).features.entries, _views.Pairs()
-    pairs.MergeFromString(joined)
-    keys, features = entries.keys[:], entries.values[:]
-    _require(pairs.IsInitialized() and len(pairs.features.entries) == len(keys) == len(features))
+    count, (keys, features) = len(records), _entries(records)
 
     # `places[row, example]` says which of the features has a key. The last one holds nothing.
     rows = {key: row for row, key in enumerate(dict.fromkeys([_END_KEY, *dict(wanted)]))}

@@ -9,7 +9,7 @@ import numpy as np
 from tapeflow._core.dtypes import DType
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.tensor import Array
-from tapeflow._protos.example_columns import BadExampleError, Column, owner, text_of
+from tapeflow._protos.example_columns import BadExampleError, Column, text_of
 
 
 def splits(counts: Array) -> Array:
@@ -57,7 +57,10 @@ def dense(column: Column, key: bytes, shape: TensorShape, default: Array) -> Arr
         steps, extra = np.divmod(counts, stride) if stride else (0 * counts, counts)
         _refuse_counts(extra != 0, column, key, shape)
         return _padded(values.reshape(steps.sum(), *dims[1:]), steps, default.reshape(()))
-    size, found = math.prod(dims), np.count_nonzero(present)
+    size = math.prod(dims)
+    if size and counts.tolist().count(size) == len(counts):
+        return values.reshape(len(counts), *dims)
+    found = np.count_nonzero(present)
     _refuse_counts(counts != present * size, column, key, shape)
     values = values.reshape(found, *dims)
     if found == len(counts):
@@ -83,21 +86,22 @@ def dense_steps(
     lists: Column, key: bytes, dtype: DType, shape: TensorShape, may_be_missing: bool
 ) -> Array:
     """Returns a row of steps for each example, padded with zeros or empty strings."""
-    steps: Column = lists.values  # type: ignore[assignment]
+    steps: Column = lists.values
     if not (may_be_missing or lists.present.all()):
         problem = f"the feature list '{text_of(key)}' is required but could not be found"
         raise BadExampleError(int(lists.present.argmin()), f"{problem}. Set `allow_missing`")
     try:
         _refuse_counts(steps.counts != shape.num_elements(), steps, key, shape)
     except BadExampleError as error:
-        raise BadExampleError(owner(lists.counts, error.index), error.problem) from None
+        example = int(lists.counts.cumsum().searchsorted(error.index, "right"))
+        raise BadExampleError(example, error.problem) from None
     zero = np.array(b"" if dtype.name == "string" else 0, dtype._numpy)
     return _padded(steps.values.reshape(len(steps.counts), *shape), lists.counts, zero)
 
 
 def sparse_steps(lists: Column, is_batch: bool) -> tuple[Array, Array, Array]:
     """As `sparse`, with an axis for the steps."""
-    steps: Column = lists.values  # type: ignore[assignment]
+    steps: Column = lists.values
     (examples, times), (step, places) = _coordinates(lists.counts), _coordinates(steps.counts)
     axes = [examples[step], times[step], places][not is_batch :]
     shape = [len(lists.counts), _longest(lists.counts), _longest(steps.counts)][not is_batch :]
