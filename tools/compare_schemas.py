@@ -6,7 +6,6 @@ Run it from the project's root, with a Python that has TensorFlow:
 """
 
 import importlib
-import pkgutil
 import sys
 from pathlib import Path
 
@@ -16,8 +15,7 @@ from tensorflow.python.framework import op_def_registry
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "src"))
 
-from tapeflow import _ops
-from tapeflow._core import dtypes
+from tapeflow._core import catalog, dtypes
 from tapeflow._core.op import REGISTRY
 from tapeflow._core.schema import REQUIRED
 
@@ -88,9 +86,8 @@ def differences(op, definition):
 
 
 def main():
-    families = [f"_ops.{module.name}" for module in pkgutil.iter_modules(_ops.__path__)]
-    formats = [f"_formats.{name}" for name in ("events", "file_ops", "vocabularies")]
-    for name in (*families, *formats, "_function.call", "_function.control_flow"):
+    catalog.load_all()
+    for name in ("_function.call", "_function.control_flow"):
         importlib.import_module(f"tapeflow.{name}")
     public = {name: op for name, op in REGISTRY.items() if not name.startswith("_")}
     found = []

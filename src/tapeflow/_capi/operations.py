@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from tapeflow._capi import function_ops
 from tapeflow._capi.contexts import Context
 from tapeflow._capi.executors import CancellationManager
 from tapeflow._capi.function_ops import FUNCTION_OPS
-from tapeflow._core import cancellation, dispatch, errors
+from tapeflow._core import cancellation, catalog, dispatch, errors
 from tapeflow._core.context import _check_policy, attracting_device
 from tapeflow._core.device import Device, HostDevice
 from tapeflow._core.device_names import DeviceSpec
@@ -25,9 +24,7 @@ from tapeflow._core.tensor import EagerTensor, Tensor
 
 
 def find_op(name: str) -> Op:
-    if name not in REGISTRY:
-        importlib.import_module("tapeflow._library.raw_ops")  # it loads every family
-    if name not in REGISTRY:
+    if catalog.find_op(name) is None:
         raise errors.NotFoundError(None, None, f"There is no op or function named {name!r}.")
     return REGISTRY[name]
 
@@ -178,7 +175,7 @@ class Operation:
             attrs = self._accepted_attrs(op)
         else:
             attrs = schema.defaults
-        inputs = dispatch.accept_inputs(op, schema.group(self.inputs), attrs)
+        inputs = dispatch.accept_inputs(op, schema.group(self.inputs, attrs), attrs)
         if not (schema.single and room > 0):
             self._check_room(len(op.output_dtypes(inputs, attrs)), room)
         self.inputs, self._surplus = [], 0

@@ -127,6 +127,8 @@ def type_error(message: str) -> Exception:
 
 def execute(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
     """Runs an op whose arguments were accepted, wherever this thread's ops go."""
+    if op.composed:
+        return expand(op, inputs, attrs)
     target = thread.target
     if target is None:
         for tensor in inputs:
@@ -138,6 +140,18 @@ def execute(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
     for recorder in thread.recorders:
         recorder.record(op, inputs, attrs, outputs)
     return outputs
+
+
+def expand(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
+    """Executes the ops that a composed op is made of."""
+    try:
+        results = op.kernel(*op.schema.group(inputs, attrs), **attrs)
+    except (errors.InvalidArgumentError, ValueError) as error:
+        message = getattr(error, "message", str(error))
+        if not message.startswith(f"{op.name}:"):
+            message = f"{op.name}: {message}"
+        raise (ValueError if inside_function() else errors.invalid)(message) from None
+    return [results] if op.schema.single else list(results or ())
 
 
 def run_kernel(op: Op, inputs: Sequence[EagerTensor], attrs: Attrs) -> list[EagerTensor]:

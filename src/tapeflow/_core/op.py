@@ -38,6 +38,7 @@ class Op:
         differentiable: bool = True,
         elementwise: bool = False,
         moves_data: bool = False,
+        composed: bool = False,
         hints: Mapping[str, Any] | None = None,
         list_lengths: ListLengths | None = None,
         **types: TypeSet,
@@ -55,6 +56,7 @@ class Op:
             elementwise: inputs broadcast, and the tape sums gradients back to their shapes.
             moves_data: the kernel only rearranges inputs of type `T`, so it can also work out
                 what is known of a partly known shape vector.
+            composed: the kernel takes tensors and calls other ops; see `composed_op`.
             hints: attributes that change no result, with their defaults. They are dropped.
             list_lengths: gives the input lists' lengths from the attributes, if they can differ.
             types: the dtypes that each type attribute allows.
@@ -66,6 +68,7 @@ class Op:
         self.differentiable = differentiable
         self.elementwise = elementwise
         self.moves_data = moves_data
+        self.composed = composed
         self.types = types
         self.shape_rule: Callable[..., Any]
         self.lowering_rule: Callable[..., Any] | None = None
@@ -198,3 +201,11 @@ class Op:
 def op(signature: str, **options: Any) -> Callable[[Callable[..., Any]], Op]:
     """Makes an op of the decorated kernel; see `Op`."""
     return lambda kernel: Op(signature, kernel, **options)
+
+
+def composed_op(signature: str, **options: Any) -> Callable[[Callable[..., Any]], Op]:
+    """Makes an op of a function of tensors, which takes its place wherever it is executed.
+
+    Graphs, tapes and devices see only the ops that the function calls, so it needs no rules.
+    """
+    return op(signature, composed=True, check_eagerly=True, **options)

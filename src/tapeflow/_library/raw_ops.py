@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import collections
 import functools
-import importlib
 import inspect
 import itertools
 import keyword
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
-from tapeflow import _ops
 from tapeflow._autodiff import closures  # noqa: F401 (registers IdentityN)
-from tapeflow._core import dispatch
+from tapeflow._core import catalog, dispatch
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, DType
 from tapeflow._core.op import REGISTRY, Attrs, Op
@@ -169,8 +166,7 @@ def function_for(op: Op, by_position: bool = False) -> Callable[..., Any]:
 
 def public_ops() -> list[str]:
     """Leaves out our own ops, libraries', and those that hold a graph, which no caller has."""
-    for module in pkgutil.iter_modules(_ops.__path__, f"{_ops.__name__}."):
-        importlib.import_module(module.name)
+    catalog.load_all()
     return [
         name
         for name, op in REGISTRY.items()
