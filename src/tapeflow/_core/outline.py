@@ -58,7 +58,9 @@ def outline_of(tensor: Tensor) -> Outline:
     if dtype is dtypes.resource:
         return Outline(dtype, (), held=held_spec(tensor))
     if dtype is dtypes.variant:
-        return tensor._held if value is None else value.item().outline  # type: ignore[attr-defined]
+        if value is None:
+            return tensor._held  # type: ignore[attr-defined]
+        return Outline(dtype, value.shape) if value.ndim else value.item().outline
     if value is not None and dtype in dtypes.INDICES and value.size <= _MOST_SIZES:
         return Outline(dtype, value.shape, tuple(value.ravel().tolist()))
     return Outline(dtype, tensor._dims)

@@ -7,12 +7,15 @@ Most functions get this from a decorator. The fastest call `overloaded` or `mapp
 
 from __future__ import annotations
 
+import abc
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from tapeflow._core.composite import CompositeTensor
+from tapeflow._core.composite import CompositeTensor, TypeSpec
+from tapeflow._core.shapes import TensorShape
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,6 +25,35 @@ class Overloading(CompositeTensor):
 
     is_tensor_like = True
     __array_priority__ = 100  # makes `array * value` call our reflected operator
+
+    _declared_spec: TypeSpec | None = None
+
+    @property
+    @abc.abstractmethod
+    def shape(self) -> TensorShape: ...
+
+    @property
+    def _type_spec(self) -> Any:
+        return self._declared_spec or self._shape_invariant_to_type_spec(self.shape)
+
+    def _described_by(self, spec: TypeSpec) -> Overloading:
+        """Returns the same value, of which a trace will know only what `spec` says."""
+        twin = copy.copy(self)
+        twin._declared_spec = spec
+        return twin
+
+    @abc.abstractmethod
+    def _shape_invariant_to_type_spec(self, shape: Any) -> TypeSpec:
+        """Returns this value's spec with another shape."""
+
+    def _loop_spec(self, invariant: Any) -> TypeSpec:
+        """Returns what every iteration of a loop must fit, given a spec, a shape or None."""
+        if invariant is None:
+            return self._type_spec
+        spec = self._shape_invariant_to_type_spec(getattr(invariant, "shape", invariant))
+        if not self._type_spec.is_subtype_of(spec):
+            raise ValueError(f"A loop starts with {self._type_spec}, which does not fit {spec}.")
+        return spec
 
     @staticmethod
     def _overload(name: str) -> Any:
@@ -34,10 +66,10 @@ class Overloading(CompositeTensor):
         return NotImplemented
 
 
-def _first_overloading(arguments: Iterable[Any]) -> Overloading | None:
+def _first_overloading(arguments: Iterable[Any]) -> Any:
     for argument in arguments:
         for item in argument if isinstance(argument, (list, tuple)) else (argument,):
-            if isinstance(item, Overloading):
+            if hasattr(type(item), "_overload"):  # a ragged shape has one too
                 return item
     return None
 

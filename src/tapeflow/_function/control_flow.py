@@ -9,6 +9,7 @@ from tapeflow._core import dtypes, nest
 from tapeflow._core.composite import CompositeTensor, TypeSpec
 from tapeflow._core.conversion import as_tensor, constant
 from tapeflow._core.outline import Outline, list_outline, outline_of
+from tapeflow._core.overloads import Overloading
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.specs import TensorSpec
 from tapeflow._core.state import inside_function
@@ -145,18 +146,30 @@ def _eager_loop(test: Any, step: Any, values: list[Any], limit: Tensor | None) -
 def _traced_loop(test: Any, step: Any, values: Any, invariants: Any, limit: Tensor | None) -> Any:
     where, values = "tf.while_loop", nest.map_structure(_as_value, values)
     state = _flat(values)
-    outlines = _invariant_outlines(values, invariants)
+    leaves = nest.flatten(values)
+    declared = [None] * len(leaves) if invariants is None else _aligned(values, invariants)
+    forms = [x._loop_spec(y) if isinstance(x, Overloading) else x for x, y in zip(leaves, declared)]
+    outlines = _invariant_outlines(leaves, declared)
+    # From here on the values only lend their form, and a ragged or sparse one's is its invariant.
+    values = nest.pack_sequence_as(values, forms)
     cond = blocks.traced("cond", lambda *x: [_as_test(where, test(*_packed(values, x)))], outlines)
     body = Block("body", outlines)
+    inside = body.extend(lambda: _packed(values, body.parameters))
 
     def traced_step() -> Any:
         results = step(*_packed(values, body.parameters))
-        before, after = nest.flatten(values), nest.flatten(results)
+        before, after = leaves, nest.flatten(results)
         hints = before if len(before) == len(after) else [None] * len(after)
         return nest.pack_sequence_as(results, list(map(_as_value, after, hints)))
 
     results = body.extend(traced_step)
-    structure = _common(where, values, results, ("the loop starts with", "its body gives"))
+    for form, result in zip(forms, nest.flatten(results)):
+        if isinstance(result, Overloading) and not result._type_spec.is_subtype_of(form):
+            raise ValueError(
+                f"{where}: a variable enters the loop as {form}, but is {result._type_spec} after "
+                "an iteration. If its shape may vary, give `shape_invariants` a looser one."
+            )
+    structure = _common(where, inside, results, ("the loop starts with", "its body gives"))
     body.finish(_flat(results))
     for index, (outline, result) in enumerate(zip(outlines, body.results)):
         if not result.shape.is_subtype_of(TensorShape(outline.dims)):
@@ -180,13 +193,13 @@ def _traced_loop(test: Any, step: Any, values: Any, invariants: Any, limit: Tens
     return _packed(structure, final)
 
 
-def _invariant_outlines(values: list[Any], invariants: Any) -> list[Outline]:
+def _invariant_outlines(leaves: list[Any], declared: list[Any]) -> list[Outline]:
     """Returns what a user's body may rely on in every iteration."""
-    leaves = nest.flatten(values)
-    declared = [None] * len(leaves) if invariants is None else _aligned(values, invariants)
     outlines = []
     for leaf, invariant in zip(leaves, declared):
         tensors = _flat(leaf)
+        if isinstance(leaf, Overloading):
+            invariant = leaf._loop_spec(invariant)
         if isinstance(invariant, TypeSpec) and not isinstance(invariant, TensorSpec):
             shapes = [spec.shape for spec in _flat(invariant)]
         elif invariant is None or not isinstance(leaf, Tensor):

@@ -13,6 +13,7 @@ from tapeflow._core import dtypes, nest
 from tapeflow._core.cell import held_spec
 from tapeflow._core.composite import CompositeTensor, TypeSpec
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.overloads import Overloading
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.specs import TensorSpec
 from tapeflow._core.tensor import Dims, Reference, Tensor
@@ -30,11 +31,15 @@ class Arguments:
     def __init__(self, value: Any) -> None:
         self.leaves: list[Any] = []  # tensors, specs that stand for tensors, and variables
         self.objects: list[weakref.ref[Any]] = []  # in the key; a trace is of no use without them
+        self._declared: dict[int, Dims] = {}  # by place among the leaves
         self.key = self._describe(value)
 
     @property
     def shapes(self) -> tuple[Dims, ...]:
-        return tuple(() if isinstance(x, Variable) else x.shape._dims for x in self.leaves)
+        shapes = tuple(() if isinstance(x, Variable) else x.shape._dims for x in self.leaves)
+        if self._declared:
+            return tuple(self._declared.get(*item) for item in enumerate(shapes))
+        return shapes
 
     def tensors(self) -> list[Tensor]:
         if any(isinstance(leaf, TensorSpec) for leaf in self.leaves):
@@ -64,6 +69,9 @@ class Arguments:
         if isinstance(value, (CompositeTensor, TypeSpec)):
             spec = value if isinstance(value, TypeSpec) else value._type_spec
             parts = spec._component_specs if value is spec else spec._to_components(value)
+            if isinstance(value, Overloading):  # one trace serves any number of values
+                shapes = (part.shape._dims for part in spec._component_specs)
+                self._declared.update(enumerate(shapes, len(self.leaves)))
             return spec, self._describe(parts)
         if nest.is_nested(value):
             return type(value), tuple(map(self._describe, nest.flatten(value)))
@@ -124,7 +132,7 @@ def conform(value: Any, spec: Any, where: str) -> Any:
             return value
     elif isinstance(spec, TypeSpec):
         if spec.is_compatible_with(value):
-            return value
+            return value._described_by(spec) if isinstance(value, Overloading) else value
     elif isinstance(spec, Mapping):
         if isinstance(value, Mapping) and value.keys() == spec.keys():
             return {name: conform(value[name], spec[name], f"{where}[{name!r}]") for name in spec}

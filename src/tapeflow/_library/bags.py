@@ -181,7 +181,7 @@ def sparse_bincount(
     batch = slice(-1 if axis == -1 else 0)
     counts = SparseTensor(
         joining.concat([entries.indices[:, batch], ids[:, None]], 1),
-        creation.ones_like(ids) if weights is None else weights,
+        creation.ones_like(entries.values) if weights is None else weights,
         joining.concat([entries.dense_shape[batch], [size]], 0),
     )
     counts = maths.reduce_sum(layout.retain(counts, ids < size), [], output_is_sparse=True)

@@ -16,7 +16,7 @@ from tapeflow._library.ragged.partition import Partition, require
 from tapeflow._library.ragged.tensor import nested
 from tapeflow._library.sparse import SparseTensor, SparseTensorSpec, layout
 from tapeflow._library.tensor_arrays import TensorArray, repeated
-from tapeflow._ops import casting, joining, reductions
+from tapeflow._ops import arithmetic, casting, joining, reductions
 
 
 def _count(x: Any) -> Any:
@@ -69,7 +69,9 @@ def _assembled(spec: Any, pieces: list[Tensor]) -> Any:
         return nested(values, [Partition.from_lengths(lengths) for lengths in rest])
     counts, indices, shapes = rest
     rows = Partition.from_lengths(counts)
-    shape = joining.concat([[rows.count()], reductions.reduce_max(shapes, 0)], 0)
+    shape = joining.concat(
+        [[rows.count()], arithmetic.maximum(reductions.reduce_max(shapes, 0), 0)], 0
+    )
     return SparseTensor(joining.concat([rows.ids()[:, None], indices], 1), values, shape)
 
 

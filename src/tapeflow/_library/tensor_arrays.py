@@ -142,13 +142,16 @@ class TensorArray(CompositeTensor):
             raise errors.invalid("TensorArray.concat: the elements are scalars. Use `stack`.")
         if shape.is_fully_defined():
             return reshaping.reshape(self.stack(), [self.size() * shape[0], *shape[1:]])
+        # Without the other sizes there is no empty start, and the first element must serve.
+        has_start = shape[1:].is_fully_defined()
+        empty = creation.zeros([0, *shape[1:]] if has_start else [0], self.dtype)
         if (count := _eager_int(self.size())) is not None:
-            return joining.concat([self._get(as_tensor(i)) for i in range(count)], 0)
+            return joining.concat([self._get(as_tensor(i)) for i in range(count)] or [empty], 0)
         joined_shape = shape if shape.rank is None else TensorShape([None, *shape[1:]])
         _, joined = while_loop(
             lambda i, _: i < self.size(),
             lambda i, joined: (i + 1, joining.concat([joined, self._get(i)], 0)),
-            (as_tensor(1), self._get(as_tensor(0))),
+            (as_tensor(0), empty) if has_start else (as_tensor(1), self._get(as_tensor(0))),
             shape_invariants=(TensorShape([]), joined_shape),
         )
         return joined

@@ -49,6 +49,7 @@ def _fill_lowering(dims: Tensor, value: Tensor) -> Tensor:
     return primitives.view(value, shape=shape, strides=[0] * len(shape))
 
 
+@overloadable
 def fill(dims: Any, value: Any, name: str | None = None, layout: Any = None) -> Tensor:
     """Returns a tensor of shape `dims` whose every element is the scalar `value`."""
     _refuse_layout(layout)
@@ -75,6 +76,7 @@ def _as_dims(shape: Any) -> Any:
     return shape
 
 
+@overloadable
 def zeros(
     shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:
@@ -83,6 +85,7 @@ def zeros(
     return fill(_as_dims(shape), constant(zero_of(dtype), dtype), layout=layout)
 
 
+@overloadable
 def ones(
     shape: Any, dtype: Any = dtypes.float32, name: str | None = None, layout: Any = None
 ) -> Tensor:

@@ -16,10 +16,15 @@ from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import creation, lengths, reshaping, rows, segments, sizes
 
 
-def splits_of(row_lengths: Array) -> Array:
+def splits_of(row_lengths: Any) -> Array:
     splits = np.zeros(len(row_lengths) + 1, np.int64)
     np.cumsum(row_lengths, out=splits[1:])
     return splits
+
+
+def uniform_splits(shape: Sequence[int]) -> list[Array]:
+    """Returns the nested splits that describe a dense shape."""
+    return [np.arange(math.prod(shape[:axis]) + 1) * shape[axis] for axis in range(1, len(shape))]
 
 
 def offsets_in_rows(splits: Array) -> Array:
@@ -101,7 +106,7 @@ def gather_op(
     check_splits("RaggedGather", nested, values)
     rows.check_range("RaggedGather", "indices", indices, len(nested[0]) - 1)
     shape, chosen = indices.shape, indices.ravel()
-    found = [np.arange(math.prod(shape[:axis]) + 1) * shape[axis] for axis in range(1, len(shape))]
+    found = uniform_splits(shape)
     for splits in nested:
         starts = splits[chosen]
         counts = splits[chosen + 1] - starts

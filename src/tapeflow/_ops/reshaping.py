@@ -13,7 +13,7 @@ from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, INDICES_32, NUMBERS
 from tapeflow._core.op import Op, op
-from tapeflow._core.overloads import overloadable
+from tapeflow._core.overloads import or_raise, overloadable, overloaded
 from tapeflow._core.schema import Ints
 from tapeflow._core.shapes import TensorShape, as_shape
 from tapeflow._core.static import (
@@ -142,7 +142,10 @@ def _reshape_lowering(tensor: Tensor, shape: Tensor) -> Tensor:
 
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     """Returns the same elements, in row-major order, in `shape`. One size may be left as -1."""
-    return reshape_op(tensor, shape)
+    try:
+        return reshape_op(tensor, shape)
+    except ValueError as error:
+        return or_raise(overloaded("reshape", tensor, shape), error)
 
 
 @op("ExpandDims(input: T, dim: Tdim) -> output: T", T=ANY, Tdim=INDICES_32, moves_data=True)
@@ -297,6 +300,7 @@ def _broadcast_to_lowering(input: Tensor, shape: Tensor) -> Tensor:
     return primitives.broadcast(input, fixed_ints(shape))
 
 
+@overloadable
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
     """Repeats a tensor along new leading axes, and along axes of size one, to fill `shape`."""
     return broadcast_to_op(input, shape)

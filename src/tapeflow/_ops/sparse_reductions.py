@@ -90,7 +90,7 @@ def _reduction_ops(name: str, types: TypeSet, combine: Op) -> tuple[Op, Op]:
         return [(None, rank), (None,), (rank,)]
 
     def shared(grad: Tensor, values: Tensor, results: Tensor, groups: Tensor) -> Tensor:
-        """Gives each entry its result's gradient, which the entries that tie for a maximum share."""
+        """Gives each entry its result's gradient, which those that tie for a maximum share."""
         spread = gathering.gather(grad, groups)
         if combine is segments.unsorted_sum_op:
             return spread

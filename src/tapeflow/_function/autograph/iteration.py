@@ -34,7 +34,7 @@ def iteration_over(iterable: Any) -> Iteration:
     node = getattr(tensor, "_node", None)
     if node is not None and node.op is creation.range_op:
         return _counting(*node.inputs)
-    return _Counted(0, length_of(tensor), lambda index: gathering.gather(tensor, index))
+    return Counted(0, length_of(tensor), lambda index: gathering.gather(tensor, index))
 
 
 def length_of(tensor: Tensor) -> Any:
@@ -48,7 +48,7 @@ def length_of(tensor: Tensor) -> Any:
     return sizes.shape(tensor)[0] if dims is None or dims[0] is None else dims[0]
 
 
-class _Counted:
+class Counted:
     def __init__(self, first: Any, limit: Any, element: Any) -> None:
         self.start, self._limit, self._element = [as_tensor(first)], limit, element
 
@@ -62,7 +62,7 @@ class _Counted:
 def _counting(start: Tensor, limit: Tensor, delta: Tensor) -> Iteration:
     """Gives the elements of `tf.range` without its vector, which is pruned if nothing reads it."""
     if start.dtype.is_integer and delta._value is not None and delta._value == 1:
-        return _Counted(start, limit, lambda index: index)
+        return Counted(start, limit, lambda index: index)
     if delta._value is None or delta._value == 0:
         message = as_tensor(f"The range at {users_line()} has a step of zero.")
         checks.assert_op(comparisons.not_equal(delta, 0), [message])
@@ -72,7 +72,7 @@ def _counting(start: Tensor, limit: Tensor, delta: Tensor) -> Iteration:
     else:
         count = casting.cast(rounding.ceil((limit - start) / delta), dtypes.int64)
     zero = as_tensor(0, dtypes.int64)
-    return _Counted(zero, count, lambda index: start + casting.cast(index, start.dtype) * delta)
+    return Counted(zero, count, lambda index: start + casting.cast(index, start.dtype) * delta)
 
 
 class Zipped:
@@ -85,7 +85,7 @@ class Zipped:
     @classmethod
     def enumerating(cls, iteration: Iteration, first: Any) -> Zipped:
         first = as_tensor(first)
-        return cls([_Counted(first, first.dtype.max, lambda index: index), iteration])
+        return cls([Counted(first, first.dtype.max, lambda index: index), iteration])
 
     def _staged_iteration(self) -> Iteration:
         return self

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tapeflow._core import dtypes, nest
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.outline import list_outline, outline_of
+from tapeflow._core.overloads import Overloading
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.tensor import Tensor
 from tapeflow._function import loops
@@ -87,9 +88,14 @@ class Loop:
             output, inside = None, leaf
             if values.is_convertible(leaf):
                 first = values.as_value(leaf)
-                output = Output(first, len(self._initial))
+                form, shapes = first, {id(first): self._shapes.get(id(leaf))}
+                if isinstance(first, Overloading):
+                    form = first._loop_spec(shapes[id(first)])
+                    parts = zip(values.tensors_of(first), form._component_specs)
+                    shapes = {id(tensor): spec.shape for tensor, spec in parts}
+                output = Output(form, len(self._initial))
                 for tensor in values.tensors_of(first):
-                    shape = self._shapes.get(id(leaf)) if tensor is first else None
+                    shape = shapes.get(id(tensor))
                     if shape is not None and not tensor.shape.is_subtype_of(shape):
                         raise ValueError(
                             f"{slot.label} enters {self._where} with shape {tensor.shape}, which "
@@ -176,7 +182,8 @@ class Loop:
         if form is None:
             cure = "Start it as a tensor of the dtype that it will have, or use tf.cast."
             raise self._changed(TypeError, slot, described(inside), end, cure)
-        for old, new in zip(values.tensors_of(inside), values.tensors_of(end)):
+        whole = [(inside, end)] if isinstance(inside, Overloading) else []
+        for old, new in (*whole, *zip(values.tensors_of(inside), values.tensors_of(end))):
             if slot.variable != RESULT and not new.shape.is_subtype_of(old.shape):
                 raise ValueError(
                     f"{slot.label} has shape {old.shape} before {self._where}, but {new.shape} "

@@ -19,7 +19,8 @@ _SCALARS = (bool, int, float, complex, str, bytes)
 def apply(name: str, function: Callable[..., Any], operands: list[Any]) -> Any:
     """Returns `function` of the operands' flat values, once they have the same rows."""
     first = next(x for x in operands if isinstance(x, RaggedTensor))
-    flat = [x if isinstance(x, _SCALARS) else as_ragged_or_tensor(x, first.dtype) for x in operands]
+    hint = None if first.dtype.is_bool else first.dtype
+    flat = [x if isinstance(x, _SCALARS) else as_ragged_or_tensor(x, hint) for x in operands]
     shaped = {i: x for i, x in enumerate(flat) if not isinstance(x, _SCALARS) and x.shape.rank != 0}
     partitions = first._partitions
     if all(_has_same_rows(x, first) for x in shaped.values()):

@@ -55,10 +55,10 @@ def constant(
         raise TypeError("ragged.constant: `pylist` must be nested lists, not a RaggedTensor.")
     lengths, scalars = _levels(pylist)
     if ragged_rank is None:
-        ragged_rank = max(len(lengths) - 1 - len(inner_shape or ()), 0 if scalars else 1)
+        ragged_rank = max(len(lengths) - 1 - len(inner_shape or ()), 0)
     if ragged_rank < 0 or (scalars and ragged_rank >= max(len(lengths), 1)):
         raise ValueError(
-            f"ragged.constant: lists nested {len(lengths)} deep have no `ragged_rank` {ragged_rank}."
+            f"ragged.constant: lists {len(lengths)} deep have no `ragged_rank` {ragged_rank}."
         )
     lengths += [[]] * (ragged_rank + 1 - len(lengths)) if lengths else []
     inner = [set(level) for level in lengths[ragged_rank + 1 :]]

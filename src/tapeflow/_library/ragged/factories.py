@@ -100,7 +100,7 @@ class Factories:
         name: str | None = None,
         validate: bool = True,
     ) -> Any:
-        """Puts each value in the row that its id names. `nrows` allows for empty rows at the end."""
+        """Puts each value in the row that its id names. `nrows` allows for empty last rows."""
         values, ids = cls._accept(values, "value_rowids", value_rowids)
         if not ids.shape[:1].is_compatible_with(values.shape[:1]):
             raise ValueError(f"There are {ids.shape[0]} row ids for {values.shape[0]} values.")

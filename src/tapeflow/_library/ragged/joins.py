@@ -10,7 +10,7 @@ from tapeflow._library.ragged import layout
 from tapeflow._library.ragged.partition import Partition, require
 from tapeflow._library.ragged.selection import take
 from tapeflow._library.ragged.tensor import RaggedTensor, as_ragged_or_tensor, positive_axis
-from tapeflow._ops import casting, creation, joining, reshaping
+from tapeflow._ops import arithmetic, casting, creation, joining, reshaping
 
 
 def _accepted(caller: str, values: Any) -> tuple[list[Any], int | None]:
@@ -32,7 +32,7 @@ def _alike(items: list[Any], depth: int) -> list[Any]:
 
 def concat(values: Any, axis: Any, name: str = "concat") -> Any:
     items, rank = _accepted("concat", values)
-    return _joined(_alike(items, 0), positive_axis(axis, rank))
+    return layout.loosened(_joined(_alike(items, 0), positive_axis(axis, rank)))
 
 
 def stack(values: Any, axis: Any = 0, name: str | None = None) -> Any:
@@ -43,7 +43,9 @@ def stack(values: Any, axis: Any = 0, name: str | None = None) -> Any:
     if is_dense and rank is not None and (axis == rank or (rank > 1 and axis == rank - 1)):
         return joining.stack(items, axis)
     items = _alike(items, int(rank != 1))
-    return _joined(_alike([layout.expand_dims(x, axis) for x in items], 1), axis)
+    result = layout.loosened(_joined(_alike([layout.expand_dims(x, axis) for x in items], 1), axis))
+    # TensorFlow's stack of dense vectors has narrow splits, and specs tell the difference.
+    return result.with_row_splits_dtype(dtypes.int32) if rank == 1 else result
 
 
 def _joined(items: list[Any], axis: int) -> Any:
@@ -65,9 +67,7 @@ def _joined(items: list[Any], axis: int) -> Any:
         require(first.nrows() == other.nrows(), "concat: the inputs' numbers of rows differ.")
     order = creation.range(first.nrows())[:, None] + first.nrows() * list(range(len(items)))
     values = take(RaggedTensor(values, rows), reshaping.reshape(order, [-1])).values
-    widths = [x.uniform_row_length for x in items]
-    width = None if any(x is None for x in widths) else sum(widths)
-    return RaggedTensor(values, Partition(sum(x.row_splits for x in items), width))
+    return RaggedTensor(values, Partition(arithmetic.add_n([x.row_splits for x in items])))
 
 
 def tile(input: RaggedTensor, multiples: Any, name: str | None = None) -> Any:
@@ -83,7 +83,7 @@ def _tiled(x: Any, multiples: Any) -> Any:
     rows, numbers, times = x._partition, creation.range(x.nrows()), multiples[1]
     inner = RaggedTensor(_tiled(x.values, joining.concat([[1], multiples[2:]], 0)), rows)
     repeated = reshaping.reshape(reshaping.tile(numbers[:, None], [1, times]), [-1])
-    longer = Partition(rows.splits * times, None if rows.width is None else rows.width * times)
+    longer = Partition(rows.splits * times)
     return take(
         RaggedTensor(take(inner, repeated).values, longer), reshaping.tile(numbers, multiples[:1])
     )

@@ -38,6 +38,11 @@ def partitioned(x: Any, depth: int, dtype: DType) -> Any:
     return RaggedTensor(partitioned(merged(x, 0, 1), depth - 1, dtype), partition)
 
 
+def loosened(x: Any) -> Any:
+    """Returns `x` with its uniform partitions made ragged, as TensorFlow leaves some results."""
+    return RaggedTensor(loosened(x.values), Partition(x.row_splits)) if depth_of(x) else x
+
+
 def merged(x: Any, outer: int, inner: int) -> Any:
     """Returns `x` with the axes from `outer` to `inner` flattened into one."""
     if outer == inner:

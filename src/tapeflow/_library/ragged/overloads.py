@@ -61,19 +61,23 @@ def _embedding_lookup(params: Any, ids: Any, max_norm: Any = None, name: Any = N
 VERSIONS: dict[str, Callable[..., Any]] = {
     "bincount": bags.bincount,
     "boolean_mask": selection.flattening_mask,
+    "broadcast_to": shape.broadcast_to,
     "concat": joins.concat,
     "cumsum": maths.cumsum,
     "dynamic_partition": selection.dynamic_partition,
     "embedding_lookup": _embedding_lookup,
     "expand_dims": layout.expand_dims,
+    "fill": shape.fill,
     "gather": selection.gather,
     "gather_nd": selection.gather_nd,
     "general_dropout": _dropout,
     "log_softmax": maths.log_softmax,
     "matmul": maths.matmul,
     "one_hot": _one_hot,
+    "ones": shape.ones,
     "printed": text.ragged_text,
     "rank": _rank,
+    "reshape": shape.reshape,
     "reverse": subscripts.reverse,
     "shape": shape.shape,
     "size": _size,
@@ -83,9 +87,10 @@ VERSIONS: dict[str, Callable[..., Any]] = {
     "stack": joins.stack,
     "tile": joins.tile,
     "where": selection.where,
+    "zeros": shape.zeros,
 }
-for _what in "all any max mean min prod std sum variance".split():
+for _what in ("all", "any", "max", "mean", "min", "prod", "std", "sum", "variance"):
     VERSIONS[f"reduce_{_what}"] = getattr(maths, f"reduce_{_what}")
-for _what in "max mean min prod sqrt_n sum".split():
+for _what in ("max", "mean", "min", "prod", "sqrt_n", "sum"):
     _name = f"unsorted_segment_{_what}"
     VERSIONS[_name] = maths.segment_reduction(getattr(segments, _name))

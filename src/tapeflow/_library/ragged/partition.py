@@ -120,9 +120,8 @@ class Partition(NamedTuple):
 
     def require_same(self, other: Partition, message: str) -> None:
         if self.splits is not other.splits:
-            same = comparisons.equal_op(self.splits, other.splits, incompatible_shape_error=False)
-            require(same, message)
             require(self.count() == other.count(), message)
+            require(self.splits == other.splits, message)
 
 
 def row_splits_to_segment_ids(splits: Any, name: str | None = None, out_type: Any = None) -> Tensor:

@@ -61,15 +61,16 @@ def gather(
     indices = as_ragged_or_tensor(indices)
     if batch_dims != indices.shape.rank:
         batch_dims = positive_axis(batch_dims, indices.shape.rank)
-    if axis is None or isinstance(axis, int) and axis == 0 == batch_dims:
-        axis = batch_dims
+    axis = batch_dims if axis is None else axis
     if not (isinstance(axis, int) and axis == 0):
         params = as_ragged_or_tensor(params)
         axis = positive_axis(axis, params.shape.rank)
     if axis < batch_dims:
         raise ValueError(f"gather: `axis`, {axis}, must be at least `batch_dims`, {batch_dims}.")
+    keeps_widths = isinstance(indices, RaggedTensor)
     if axis == 0:
-        return take(params, indices)
+        found = take(params, indices)
+        return found if keeps_widths else layout.loosened(found)
     if not batch_dims and axis > layout.depth_of(params) and isinstance(indices, Tensor):
         inner = gathering.gather(params.flat_values, indices, axis=axis - params.ragged_rank)
         return params.with_flat_values(inner)
@@ -90,7 +91,8 @@ def gather(
         indices = take(indices, own.ids())
     which = reshaping.reshape(creation.range(rows.count()), [-1, *[1] * (indices.shape.rank - 1)])
     found = take(layout.merged(params, 0, axis), _located(rows, which, indices))
-    return nested(layout.partitioned(found, 0, dtype), outer)
+    found = nested(layout.partitioned(found, 0, dtype), outer)
+    return found if keeps_widths else layout.loosened(found)
 
 
 def gather_nd(
@@ -176,13 +178,14 @@ def stack_dynamic_partitions(
     data, partitions = as_ragged_or_tensor(data), as_ragged_or_tensor(partitions)
     if partitions.shape.rank == 0:
         data, partitions = layout.expand_dims(data, 0), partitions[None]
+    is_ragged = isinstance(data, RaggedTensor) or isinstance(partitions, RaggedTensor)
+    dtype = layout.splits_dtype([data, partitions]) if is_ragged else partitions.dtype
     _, data, numbers = leading_axes("stack_dynamic_partitions", data, partitions)
     count = casting.cast(num_partitions, numbers.dtype)
     require((numbers >= 0) & (numbers < count), "`partitions` must lie in [0, num_partitions).")
     order = ordering.argsort(numbers, stable=True)
-    dtype = data.row_splits.dtype if isinstance(data, RaggedTensor) else numbers.dtype
     rows = Partition.from_ids(casting.cast(gathering.gather(numbers, order), dtype), count)
-    return RaggedTensor(take(data, order), rows)
+    return RaggedTensor(layout.partitioned(take(data, order), 0, dtype), rows)
 
 
 def dynamic_partition(data: Any, partitions: Any, num_partitions: int, name: Any = None) -> Any:

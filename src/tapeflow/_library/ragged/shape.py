@@ -9,12 +9,14 @@ from typing import Any
 from tapeflow._core import dtypes
 from tapeflow._core.tensor import Tensor
 from tapeflow._library.ragged.partition import Partition
-from tapeflow._library.ragged.tensor import RaggedTensor
-from tapeflow._ops import sizes
+from tapeflow._library.ragged.tensor import RaggedTensor, nested
+from tapeflow._ops import creation, reshaping, sizes
 
 
 class DynamicRaggedShape:
     """The rows of a ragged tensor and the shape of its flat values. Index it for a uniform size."""
+
+    _overload = staticmethod(RaggedTensor._overload)
 
     def __init__(self, partitions: Sequence[Partition], inner_shape: Tensor) -> None:
         self._partitions, self.inner_shape = partitions, inner_shape
@@ -64,3 +66,34 @@ class DynamicRaggedShape:
 def shape(input: RaggedTensor, out_type: Any = None, name: Any = None) -> DynamicRaggedShape:
     x = input.with_row_splits_dtype(out_type or dtypes.int32)
     return DynamicRaggedShape(x._partitions, sizes.shape(x.flat_values, x.row_splits.dtype))
+
+
+def zeros(shape: Any, dtype: Any = dtypes.float32, name: Any = None, layout: Any = None) -> Any:
+    return fill(shape, creation.zeros((), dtype))
+
+
+def ones(shape: Any, dtype: Any = dtypes.float32, name: Any = None, layout: Any = None) -> Any:
+    return fill(shape, creation.ones((), dtype))
+
+
+def fill(dims: Any, value: Any, name: str | None = None, layout: Any = None) -> Any:
+    if not isinstance(dims, DynamicRaggedShape):
+        return NotImplemented
+    return nested(creation.fill(dims.inner_shape, value), dims._partitions)
+
+
+def reshape(tensor: Any, shape: Any, name: str | None = None) -> Any:
+    values = tensor.flat_values if isinstance(tensor, RaggedTensor) else tensor
+    if not isinstance(shape, DynamicRaggedShape):
+        return NotImplemented if values is tensor else reshaping.reshape(values, shape)
+    return nested(reshaping.reshape(values, shape.inner_shape), shape._partitions)
+
+
+def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Any:
+    if not isinstance(shape, DynamicRaggedShape):
+        return NotImplemented
+
+    def spread(values: Any, _: Tensor) -> Tensor:
+        return reshaping.broadcast_to(values, shape.inner_shape)
+
+    return RaggedTensor._elementwise("broadcast_to", spread, [input, fill(shape, False)])

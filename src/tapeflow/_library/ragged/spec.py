@@ -16,7 +16,7 @@ from tapeflow._core.specs import TensorSpec
 from tapeflow._core.tensor import Tensor
 from tapeflow._library.ragged.partition import Partition
 from tapeflow._library.ragged.tensor import RaggedTensor, nested
-from tapeflow._ops import joining, ragged
+from tapeflow._ops import joining, ragged_variants
 
 
 class RaggedTensorSpec(TypeSpec):
@@ -110,13 +110,10 @@ class RaggedTensorSpec(TypeSpec):
         """Returns the batch of some eager values of this spec. There must be at least one."""
         if self._ragged_rank < 0:
             return joining.stack(elements)
-        values, *levels = zip(*map(self._to_components, elements))
-        if levels:
-            counts = [len(splits) - 1 for splits in levels[0]]
-        else:
-            counts = list(map(len, values))
-        lengths = [counts, *(np.concatenate([np.diff(x) for x in level]) for level in levels)]
-        splits = [as_tensor(ragged.splits_of(x), self._row_splits_dtype) for x in lengths]
+        parts = list(map(self._to_components, elements))
+        arrays = [[np.asarray(tensor) for tensor in part] for part in parts]
+        splits = [as_tensor(x, self._row_splits_dtype) for x in ragged_variants.stacked(arrays)]
+        values = [part[0] for part in parts]
         return self._batch(None)._from_components([joining.concat(values, 0), *splits])
 
     def _unstack(self, value: Any) -> list[Any]:

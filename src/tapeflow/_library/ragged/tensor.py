@@ -103,7 +103,7 @@ class RaggedTensor(Factories, Overloading):
         return self.with_values(creation.fill(shape[: axis - 1], shape[axis - 1]))
 
     def bounding_shape(self, axis: Any = None, name: Any = None, out_type: Any = None) -> Tensor:
-        """Returns the shape of the smallest dense tensor that holds this, or its sizes at `axis`."""
+        """Returns the smallest dense shape that holds this, or its sizes at `axis`."""
         outer = [self.nrows(), *(partition.longest() for partition in self._partitions)]
         inner = sizes.shape(self.flat_values, self._partition.dtype)[1:]
         shape = casting.cast(joining.concat([outer, inner], 0), out_type or inner.dtype)
@@ -196,6 +196,11 @@ class RaggedTensor(Factories, Overloading):
             raise TypeError("The number of rows is not known while tracing. Use `nrows()`.")
         return (self[index] for index in range(count))
 
+    def _staged_iteration(self) -> Any:
+        from tapeflow._function.autograph.iteration import Counted
+
+        return Counted(0, self.nrows(dtypes.int32), self.__getitem__)
+
     def __bool__(self) -> bool:
         raise TypeError("A RaggedTensor has no truth value. Use tf.reduce_any or tf.reduce_all.")
 
@@ -214,11 +219,10 @@ class RaggedTensor(Factories, Overloading):
 
     __hash__ = None  # type: ignore[assignment]
 
-    @property
-    def _type_spec(self) -> RaggedTensorSpec:
+    def _shape_invariant_to_type_spec(self, shape: Any) -> RaggedTensorSpec:
         from tapeflow._library.ragged.spec import RaggedTensorSpec
 
-        return RaggedTensorSpec(self.shape, self.dtype, self.ragged_rank, self._partition.dtype)
+        return RaggedTensorSpec(shape, self.dtype, self.ragged_rank, self._partition.dtype)
 
     @staticmethod
     def _overload(name: str) -> Any:
@@ -248,10 +252,10 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[..., Any]:
     return method
 
 
-for _name in "add sub mul truediv floordiv mod pow and or xor".split():
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
     setattr(RaggedTensor, f"__{_name}__", _operator(_name))
     setattr(RaggedTensor, f"__r{_name}__", _operator(_name, reflected=True))
-for _name in "lt le gt ge neg abs invert".split():
+for _name in ("lt", "le", "gt", "ge", "neg", "abs", "invert"):
     setattr(RaggedTensor, f"__{_name}__", _operator(_name))
 
 

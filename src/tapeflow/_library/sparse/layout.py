@@ -75,13 +75,13 @@ def reorder(sp_input: Any, name: str | None = None) -> SparseTensor:
 def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
     """Returns the same entries in another shape, of which one size may be left as -1."""
     x, shape = as_sparse("reshape", sp_input), _int64(shape)
+    indices, dense_shape = sparse.reshape_op(x.indices, x.dense_shape, shape)
     known: Any = known_sizes("reshape", "shape", shape)
     if known is not None and None not in known and x.shape.is_fully_defined():
         try:
             known = sparse.resolved(x.shape._dims, known)  # type: ignore[arg-type]
         except errors.InvalidArgumentError as error:
             raise ValueError(error.message) from None
-    indices, dense_shape = sparse.reshape_op(x.indices, x.dense_shape, shape)
     known = known and [None if size == -1 else size for size in known]
     return shaped(SparseTensor(indices, x.values, dense_shape), known)
 

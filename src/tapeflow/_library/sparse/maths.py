@@ -35,12 +35,11 @@ def divided(x: SparseTensor, divisor: Any) -> SparseTensor:
 
 
 def add(a: Any, b: Any, threshold: Any = 0) -> Any:
-    """Returns a + b, which is sparse if both are. Sums smaller than `threshold` are then dropped."""
+    """Returns a + b, which is sparse if both are. Sums below `threshold` are then dropped."""
     if not isinstance(a, SparseTensor):
         a, b = as_sparse("add", b), a
     if not isinstance(b, SparseTensor):
         return sparse_maths.dense_add_op(*a._parts, b)
-    a.shape.assert_is_compatible_with(b.shape)
     threshold = convert_to_tensor(threshold, a.dtype.real_dtype)
     indices, values, _ = sparse_maths.add_op(*a._parts, *b._parts, threshold)
     return shaped(SparseTensor(indices, values, a.dense_shape), a.shape.merge_with(b.shape))

@@ -12,7 +12,6 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.composite import TypeSpec
 from tapeflow._core.conversion import (
     as_tensor,
-    convert_to_tensor,
     register_tensor_conversion_function,
 )
 from tapeflow._core.dtypes import DType, as_dtype
@@ -28,9 +27,9 @@ class SparseTensor(Overloading):
     """A tensor of `dense_shape` that holds `values[i]` at `indices[i]`, and zero elsewhere."""
 
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
-        self._indices = convert_to_tensor(indices, dtypes.int64)
+        self._indices = _as_int64("indices", indices)
         self._values = as_tensor(values)
-        self._dense_shape = convert_to_tensor(dense_shape, dtypes.int64)
+        self._dense_shape = _as_int64("dense_shape", dense_shape)
         try:
             count, rank = self._indices.shape.with_rank(2)
             self._values.shape.assert_is_compatible_with([count])
@@ -101,9 +100,8 @@ class SparseTensor(Overloading):
 
         return maths.divided(self, other)
 
-    @property
-    def _type_spec(self) -> SparseTensorSpec:
-        return SparseTensorSpec(self._shape, self.dtype)
+    def _shape_invariant_to_type_spec(self, shape: Any) -> SparseTensorSpec:
+        return SparseTensorSpec(shape, self.dtype)
 
     @staticmethod
     def _overload(name: str) -> Any:
@@ -119,9 +117,17 @@ class SparseTensor(Overloading):
 
 
 # The functions that TensorFlow applies to the stored values alone.
-_ON_VALUES = """
-    abs asin asinh atan atanh bessel_i0e bessel_i1e cast erf negative sign sin sqrt square tan tanh
-""".split()
+_ON_VALUES = {
+    *("abs", "cast", "negative", "sign", "sqrt", "square", "erf", "bessel_i0e", "bessel_i1e"),
+    *("sin", "tan", "tanh", "asin", "atan", "asinh", "atanh"),
+}
+
+
+def _as_int64(name: str, value: Any) -> Tensor:
+    tensor = as_tensor(value, dtypes.int64)
+    if tensor.dtype is not dtypes.int64:
+        raise TypeError(f"SparseTensor: `{name}` must be int64, not {tensor.dtype.name}.")
+    return tensor
 
 
 def _refuse_conversion(value: SparseTensor, **_: Any) -> Tensor:
