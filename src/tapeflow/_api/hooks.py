@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tapeflow import _graph
 from tapeflow._autodiff import jacobians
 
 
@@ -11,5 +12,12 @@ def _vectorized_map(*args: Any, **kwargs: Any) -> Any:
     return vectorized_map(*args, **kwargs)
 
 
+def _exporter() -> Any:
+    from tapeflow._formats.exporting import graphs
+
+    return graphs
+
+
 def install() -> None:
+    _graph.exporter = _exporter
     jacobians.vectorized_map = _vectorized_map

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tapeflow import _graph
 from tapeflow._core import dtypes, names, nest
 from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
@@ -101,6 +102,11 @@ class ConcreteFunction:
     @property
     def name(self) -> bytes:
         return f"__inference_{self.graph.name}_{self._number}".encode()
+
+    @property
+    def function_def(self) -> Any:
+        """The FunctionDef, which takes `inputs`."""
+        return _graph.exporter().function_def(self)
 
     @property
     def inputs(self) -> list[Tensor]:

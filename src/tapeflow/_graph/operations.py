@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from tapeflow import _graph
 from tapeflow._autodiff import overrides
 from tapeflow._graph.graph import Graph, SymbolicTensor
 
@@ -102,6 +103,10 @@ class FunctionGraph(Graph):
         if int(index) >= len(outputs):
             raise KeyError(f"There is no {name!r}, since that op has {len(outputs)} outputs.")
         return outputs[int(index)]
+
+    def as_graph_def(self, from_version: int | None = None, add_shapes: bool = False) -> Any:
+        """Returns a GraphDef, which has what is known of each tensor's shape if `add_shapes`."""
+        return _graph.exporter().graph_def(self, add_shapes)
 
     @property
     def variables(self) -> tuple[Any, ...]:

@@ -40,7 +40,7 @@ _CODECS = {
 _KINDS = {codec.field: kind for kind, codec in _CODECS.items()}
 
 
-def _write(kind: str, value: Any) -> Message:
+def write_attr(kind: str, value: Any) -> Message:
     if kind in _CODECS:
         codec = _CODECS[kind]
         return AttrValue(**{codec.field: codec.write(value)})
@@ -50,7 +50,7 @@ def _write(kind: str, value: Any) -> Message:
 
 def serialize_attrs(op_name: str, attrs: Iterable[tuple[str, str, Any]]) -> bytes:
     """Returns a NameAttrList, from each attribute's name, kind and value."""
-    entries = {name: _write(kind, value) for name, kind, value in attrs}
+    entries = {name: write_attr(kind, value) for name, kind, value in attrs}
     return NameAttrList(name=op_name, attr=entries).SerializeToString(deterministic=True)
 
 
