@@ -156,7 +156,7 @@ def test_a_function_reads_anew_on_each_call_and_after_its_own_writes(tmp_path):
 def test_local_files_need_neither_fsspec_nor_protobuf():
     program = """if True:
         import sys, tapeflow as tf
-        tf.raw_ops.MatchingFiles(pattern="*"), tf.io.parse_example, tf.data.TFRecordDataset
+        tf.io.matching_files("*"), tf.io.parse_example, tf.data.TFRecordDataset
         assert not {"fsspec", "google.protobuf"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", program], check=True)
