@@ -36,13 +36,13 @@ _FRAME_BYTES = _HEADER.size + _FOOTER.size
 _UNCHECKED_BYTES = 1 << 24
 
 
-def _masked(crc: Any) -> Any:
+def masked(crc: Any) -> Any:
     """Returns the stored form of a checksum, or of an array of them."""
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def masked_crc(data: bytes) -> int:
-    return _masked(google_crc32c.value(data))
+    return masked(google_crc32c.value(data))
 
 
 def _header(length: int) -> bytes:
@@ -184,8 +184,8 @@ def _split(data: bytes) -> tuple[list[bytes], int]:
     packed = distinct.astype("<u8").view("V8").tolist()
     of_lengths = np.fromiter(map(google_crc32c.value, packed), np.uint32)
     of_data = np.fromiter(map(google_crc32c.value, records), np.uint32, count)
-    sound = words[ends - lengths - 8] == _masked(of_lengths)[which]
-    sound &= words[ends - 4] == _masked(of_data)
+    sound = words[ends - lengths - 8] == masked(of_lengths)[which]
+    sound &= words[ends - 4] == masked(of_data)
     if sound.all():
         return records, start
     good = int(sound.argmin())

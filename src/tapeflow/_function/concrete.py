@@ -19,6 +19,7 @@ from tapeflow._core.shapes import TensorShape
 from tapeflow._core.specs import TensorSpec
 from tapeflow._core.state import inside_function, thread, tracing_into
 from tapeflow._core.tensor import Dims, Tensor
+from tapeflow._core.trackable import Trackable
 from tapeflow._function import descriptions
 from tapeflow._function.call import GraphFunction
 from tapeflow._function.signature import Arguments, conform, fits, replace_leaves
@@ -29,7 +30,7 @@ _PLAIN = (TensorSpec, bool, int, float, complex, str, bytes, dtypes.DType)
 _numbers = itertools.count()
 
 
-class ConcreteFunction:
+class ConcreteFunction(Trackable):
     """A graph, with the structure of the arguments that it takes and the results that it gives."""
 
     def __init__(

@@ -20,6 +20,7 @@ from tapeflow._core.recent import Recent
 from tapeflow._core.settings import settings
 from tapeflow._core.state import thread
 from tapeflow._core.tensor import Dims, EagerTensor
+from tapeflow._core.trackable import Trackable
 from tapeflow._function.concrete import ConcreteFunction
 from tapeflow._function.history import Tracing, tracing_of
 from tapeflow._function.signature import Arguments, conform, widen
@@ -27,7 +28,7 @@ from tapeflow._function.signature import Arguments, conform, widen
 _MOST_TRACES = 256  # beyond that many, a function forgets its oldest
 
 
-class Function:
+class Function(Trackable):
     """A Python function that runs as a graph, traced once for each kind of arguments."""
 
     def __init__(
@@ -220,7 +221,7 @@ def _shortcut_key(args: tuple[Any, ...]) -> Any:
     return key
 
 
-class _Method:
+class _Method(Trackable):
     """An instance's function, which keeps the instance alive for as long as it is in hand."""
 
     def __init__(self, function: Function, instance: Any) -> None:

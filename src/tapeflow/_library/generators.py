@@ -12,6 +12,7 @@ from tapeflow._core.conversion import as_tensor, constant
 from tapeflow._core.state import init_scope
 from tapeflow._core.static import known_ints
 from tapeflow._core.tensor import Operand, Tensor
+from tapeflow._core.trackable import AutoTrackable
 from tapeflow._ops import (
     casting,
     creation,
@@ -66,7 +67,7 @@ def _state_of(key: Any, counter: Any) -> Tensor:
     return joining.concat([counter, joining.stack([key])], 0)
 
 
-class Generator:
+class Generator(AutoTrackable):
     """Draws random numbers, and keeps its position in the variable `state`.
 
     Make one with `from_seed` or another of the class methods. It can be used from several threads

@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex
 
 from tapeflow._core import names, nest
 from tapeflow._core.composite import CompositeTensor
+from tapeflow._core.trackable import BOOKKEEPING, AutoTrackable
 from tapeflow._ops.variables import Variable
 
 Path = tuple[Any, ...]
@@ -17,7 +18,7 @@ Path = tuple[Any, ...]
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])")
 
 
-class Module:
+class Module(AutoTrackable):
     """The base class of layers and models.
 
     Variables and submodules are found in attributes, and in the nests that attributes hold. Each
@@ -129,7 +130,7 @@ def _leaves(
     """Yields the leaves of a module's own attributes, each after its path."""
     attributes = vars(module)
     for name in sorted(attributes, key=order):
-        if name in module._TF_MODULE_IGNORED_PROPERTIES:
+        if name in module._TF_MODULE_IGNORED_PROPERTIES or name in BOOKKEEPING:
             continue
         try:
             yield from _leaves_of_nest(attributes[name], (name,), expand_composites)

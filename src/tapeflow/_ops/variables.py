@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,6 +17,7 @@ from tapeflow._core.op import Op
 from tapeflow._core.shapes import TensorShape, as_shape
 from tapeflow._core.state import eager_target, init_scope, inside_function, thread
 from tapeflow._core.tensor import Array, EagerTensor, Operand, Tensor, new_key
+from tapeflow._core.trackable import VARIABLE_VALUE, Trackable
 from tapeflow._ops import resources
 from tapeflow._ops.variable_scatter import SparseAccess
 
@@ -39,7 +40,7 @@ class VariableAggregation(enum.Enum):
     ONLY_FIRST_REPLICA = 3
 
 
-class Variable(Operand, SparseAccess):
+class Variable(Operand, SparseAccess, Trackable):
     """A tensor-like value that can be assigned, and that tapes watch if it is trainable."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
@@ -192,6 +193,12 @@ class Variable(Operand, SparseAccess):
     def _update(self, op: Op, value: Any, read_value: bool) -> Any:
         op(self._handle, convert_to_tensor(value, self._dtype))
         return self if read_value else None
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        return {VARIABLE_VALUE: self}
+
+    def _restore_from_tensors(self, restored_tensors: Mapping[str, Any]) -> Any:
+        return self.assign(restored_tensors[VARIABLE_VALUE])
 
     def __tf_tensor__(self, dtype: DType | None = None, name: str | None = None) -> Tensor:
         return self.read_value()
