@@ -45,7 +45,8 @@ class _Segment:
             return False
         if not node.op.stateful or not self.lowering.variables:
             return True
-        return all(x._value is not None and x.dtype is not dtypes.resource for x in node.inputs)
+        handles = (dtypes.resource, dtypes.variant)  # a dataset's functions may use variables
+        return all(x._value is not None and x.dtype not in handles for x in node.inputs)
 
     def step(self, needed: set[int]) -> Step:
         inputs = list(self._inputs.values())

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tapeflow._data.chunks import Plan
@@ -39,3 +40,11 @@ def require_dataset(value: Any, where: str) -> DatasetV2:
     if not isinstance(value, DatasetV2):
         raise TypeError(f"{where} must be a tf.data.Dataset, not {value!r}.")
     return value
+
+
+def common_structure(datasets: Sequence[DatasetV2], where: str) -> Structure:
+    if not datasets:
+        raise ValueError(f"{where}: `datasets` must not be empty.")
+    structures = (require_dataset(x, f"{where}: each input")._structure for x in datasets)
+    problem = f"{where}: the datasets must have elements of one structure and dtype"
+    return functools.reduce(lambda a, b: a.widened(b, problem), structures)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from tapeflow._core import dtypes, errors, nest
 from tapeflow._core.specs import TensorSpec
 from tapeflow._core.tensor import Array, Tensor
 from tapeflow._data import shuffling, sources
-from tapeflow._data.building import built, require_dataset
+from tapeflow._data.building import built, common_structure, require_dataset
 from tapeflow._data.chunks import (
     INFINITE,
     UNKNOWN,
@@ -74,16 +73,8 @@ def enumerate_(self: Dataset, start: Any = 0, name: str | None = None) -> Datase
 
 def concatenate(self: Dataset, dataset: Dataset, name: str | None = None) -> Dataset:
     """Returns this dataset's elements and then the other's."""
-    structure = _common_structure([self, dataset], "concatenate")
+    structure = common_structure([self, dataset], "concatenate")
     return built(structure, _concatenated, self, dataset)
-
-
-def _common_structure(datasets: Sequence[Dataset], where: str) -> Structure:
-    if not datasets:
-        raise ValueError(f"{where}: `datasets` must not be empty.")
-    structures = (require_dataset(x, f"{where}: each input")._structure for x in datasets)
-    problem = f"{where}: the datasets must have elements of one structure and dtype"
-    return functools.reduce(lambda a, b: a.widened(b, problem), structures)
 
 
 def _concatenated(*inputs: Plan) -> Plan:
@@ -99,7 +90,7 @@ def choose_from_datasets(
 
     A dataset that has run out ends the whole, or without `stop_on_empty_dataset`, is passed over.
     """
-    structure = _common_structure(datasets, "choose_from_datasets")
+    structure = common_structure(datasets, "choose_from_datasets")
     spec = require_dataset(choice_dataset, "`choice_dataset`").element_spec
     if not TensorSpec((), dtypes.int64).is_compatible_with(spec):
         raise TypeError(f"`choice_dataset` must hold int64 scalars, not {spec}.")
@@ -145,7 +136,7 @@ def sample_from_datasets(
     from tapeflow._data.dataset import DatasetV2
     from tapeflow._ops.random_choices import stateless_categorical
 
-    _common_structure(datasets, "sample_from_datasets")
+    common_structure(datasets, "sample_from_datasets")
     if isinstance(weights, DatasetV2):
         logits = weights.map(lambda *weights: transcendental.log(as_value(list(weights))))
     else:

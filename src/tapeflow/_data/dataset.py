@@ -25,6 +25,7 @@ from tapeflow._data import (
     padding,
     shuffling,
     sources,
+    staged_builtins,
 )
 from tapeflow._data.building import require_dataset
 from tapeflow._data.chunks import INFINITE, Plan
@@ -94,6 +95,8 @@ class DatasetV2(Handled):
     def __iter__(self) -> Iterator:
         return Iterator(self._structure, handles.new_handle(Cursor, self))
 
+    _staged_builtins = staged_builtins.OF_DATASETS
+
     def _staged_iteration(self) -> Any:
         return iter(self)._staged_iteration()
 
@@ -138,7 +141,7 @@ class DatasetV2(Handled):
 
     @property
     def _type_spec(self) -> DatasetSpec:
-        return DatasetSpec(self.element_spec)
+        return DatasetSpec(self.element_spec, self._handle.shape)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} element_spec={self.element_spec}>"

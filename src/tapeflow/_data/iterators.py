@@ -12,7 +12,7 @@ from tapeflow._core import errors, nest
 from tapeflow._core.context import current_placement
 from tapeflow._core.state import executing_on, inside_function, on_host, thread
 from tapeflow._core.tensor import Array, EagerTensor, Tensor
-from tapeflow._data import handles
+from tapeflow._data import handles, staged_builtins
 from tapeflow._data.chunks import Chunk, Plan, Reader, Row
 from tapeflow._data.handled import Handled, HandleSpec
 from tapeflow._data.optionals import TRUTH, Maybe, Optional
@@ -137,6 +137,8 @@ class Iterator(Handled):
     @property
     def _type_spec(self) -> IteratorSpec:
         return IteratorSpec(self.element_spec)
+
+    _staged_builtins = staged_builtins.OF_ITERATORS
 
     def _staged_iteration(self) -> _Staged:
         return _Staged(self)

@@ -8,13 +8,24 @@ from typing import TYPE_CHECKING, Any
 from tapeflow._core import errors
 from tapeflow._data import handles, workers
 from tapeflow._data.building import built, rearranged
-from tapeflow._data.chunks import AUTOTUNE, INFINITE, UNKNOWN, Plan, Run, Stream, failure
+from tapeflow._data.chunks import (
+    AUTOTUNE,
+    INFINITE,
+    UNKNOWN,
+    Chunk,
+    Plan,
+    Run,
+    Stream,
+    failure,
+    row_bytes,
+)
 from tapeflow._data.options import Options
 
 if TYPE_CHECKING:
     from tapeflow._data.dataset import DatasetV2 as Dataset
 
-_TUNED_PREFETCH = 8  # elements
+# With AUTOTUNE, a prefetch pauses once it holds this many elements, or else about this much.
+_TUNED_COUNT, _TUNED_BYTES = 8, 1 << 25
 
 
 def take(self: Dataset, count: Any, name: str | None = None) -> Dataset:
@@ -35,10 +46,10 @@ def _taken(source: Plan, count: int) -> Plan:
 
     if count < 0:
         return source
+    total = count if source.cardinality == INFINITE else min(source.cardinality, count)
     if count == 0:
-        return Plan(lambda _: iter(()), 0, source)
-    known = source.cardinality
-    return source.then(chunks, count if known == INFINITE else min(known, count))
+        return Plan(lambda _: iter(()), total, source)
+    return source.then(chunks, total)
 
 
 def skip(self: Dataset, count: Any, name: str | None = None) -> Dataset:
@@ -54,9 +65,9 @@ def _skipped(source: Plan, count: int) -> Plan:
                 yield chunk[left:] if left else chunk
             left -= min(left, chunk.count)
 
-    if count < 0:
-        return _taken(source, 0)
     known = source.cardinality
+    if count < 0:
+        return Plan(lambda _: iter(()), min(known, 0), source)
     return source.then(chunks, known if known < 0 else max(0, known - count))
 
 
@@ -104,7 +115,7 @@ def _repeated(source: Plan, count: int) -> Plan:
 
     known = source.cardinality
     if count == 0 or known == 0:
-        return _taken(source, 0)
+        return Plan(lambda _: iter(()), 0, source)
     total = INFINITE if count < 0 else known if known < 0 else known * count
     return Plan(lambda run: chunks(source.chunks(run), run), total, source)
 
@@ -119,8 +130,13 @@ def _prefetched(source: Plan, size: int) -> Plan:
     if size == 0:
         return source
     workers.check_parallelism("prefetch", "buffer_size", size)
-    capacity = _TUNED_PREFETCH if size == AUTOTUNE else size
-    return source.then(lambda upstream: workers.ahead(upstream, capacity))
+    if size != AUTOTUNE:
+        return source.then(lambda upstream: workers.ahead(upstream, size))
+    return source.then(lambda upstream: workers.ahead(upstream, _TUNED_COUNT, weigh=_tuned_weight))
+
+
+def _tuned_weight(chunk: Chunk) -> int:
+    return chunk.count * max(1, row_bytes(chunk) * _TUNED_COUNT // _TUNED_BYTES)
 
 
 def ignore_errors(self: Dataset, log_warning: bool = False, name: str | None = None) -> Dataset:

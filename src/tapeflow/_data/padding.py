@@ -125,14 +125,14 @@ def _sizes(stage: str, arrays: Sequence[Array], limits: Array) -> list[int]:
 def sparse_batch(
     self: Dataset, batch_size: Any, row_shape: Any, name: str | None = None
 ) -> Dataset:
-    """Stacks tensors into sparse ones whose rows have `row_shape`, in which -1 is the largest."""
+    """Stacks tensors into sparse ones whose rows have `row_shape`, where None is the largest."""
     from tapeflow._library.sparse import SparseTensorSpec
 
     spec = self.element_spec
     if not isinstance(spec, TensorSpec):
         raise TypeError(f"sparse_batch: an element must be one dense tensor, not {spec}.")
-    shape = TensorShape([None]).concatenate(spec.shape)
     size, limits = handles.integer("batch_size", batch_size), _limits("row_shape", row_shape)
+    shape = TensorShape([None]).concatenate(_known(limits))
     return built(Structure(SparseTensorSpec(shape, spec.dtype)), _sparse, self, size, limits)
 
 

@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tapeflow._core import dtypes, errors, nest
-from tapeflow._core.conversion import constant
 from tapeflow._core.shapes import as_shape
 from tapeflow._core.specs import NoneTensorSpec, TensorSpec
 from tapeflow._core.state import on_host
-from tapeflow._core.tensor import Array
+from tapeflow._core.tensor import Array, wrap
 from tapeflow._data import handles, stacking
-from tapeflow._data.building import built
+from tapeflow._data.building import built, common_structure
 from tapeflow._data.chunks import (
     CHUNK_BYTES,
     CHUNK_LENGTH,
@@ -70,13 +69,24 @@ def _rows(rows: list[list[Array]]) -> Plan:
 
 def from_tensor_slices(tensors: Any, name: str | None = None) -> Dataset:
     """Returns the slices along the first axis of a nest of tensors, each in that nest's form."""
-    whole, components = taken_apart(tensors)
+    whole, components = taken_apart(map_leaves(_stacked_datasets, tensors))
     if not components:
         raise ValueError(f"from_tensor_slices: there is no tensor to slice in {tensors!r}.")
     structure = stacking.unbatched(whole, "from_tensor_slices")
     if whole.is_dense:
         return built(structure, _slices, components)
     return built(structure, _composite_slices, whole, components)
+
+
+def _stacked_datasets(leaf: Any) -> Any:
+    from tapeflow._data.dataset import DatasetV2
+
+    if not isinstance(leaf, list) or not leaf or not isinstance(leaf[0], DatasetV2):
+        return leaf
+    structure = common_structure(leaf, "from_tensor_slices")
+    outline = handles.HANDLE._replace(dims=(len(leaf),))
+    [handle] = handles.call(lambda plans: [np.fromiter(plans, object)], [outline], leaf)
+    return DatasetV2(structure, handle)
 
 
 def _slices(arrays: list[Array]) -> Plan:
@@ -169,13 +179,13 @@ def from_generator(
     """
     if not callable(generator):
         raise TypeError(f"from_generator: `generator` must be callable, not {generator!r}.")
-    casts = output_signature is None
-    if casts == (output_types is None) or not (casts or output_shapes is None):
+    by_types = output_signature is None
+    if by_types == (output_types is None) or not (by_types or output_shapes is None):
         raise TypeError(
             "from_generator needs either `output_signature`, or else `output_types` and perhaps "
             "`output_shapes`."
         )
-    if casts:
+    if by_types:
         types = nest.flatten(map_leaves(dtypes.as_dtype, output_types))
         shapes: Any = itertools.repeat(None)
         if output_shapes is not None:
@@ -183,7 +193,7 @@ def from_generator(
         output_signature = nest.pack_sequence_as(output_types, list(map(TensorSpec, shapes, types)))
     structure = Structure(map_leaves(_require_spec, output_signature))
     arguments = [] if args is None else list(map(as_value, args))
-    return built(structure, _generated, generator, structure, casts, arguments)
+    return built(structure, _generated, generator, structure, arguments)
 
 
 def _require_spec(leaf: Any) -> Any:
@@ -192,13 +202,13 @@ def _require_spec(leaf: Any) -> Any:
     return leaf
 
 
-def _generated(generator: Any, structure: Structure, casts: bool, arguments: list[Array]) -> Plan:
+def _generated(generator: Any, structure: Structure, arguments: list[Array]) -> Plan:
     def chunks(_: Run) -> Stream:
         try:
             with translating_errors("from_generator", generator):
                 for value in generator(*(x.copy() if x.ndim else x[()] for x in arguments)):
                     try:
-                        chunk = single(_fitted(value, structure, casts))
+                        chunk = single(_fitted(value, structure))
                     except (TypeError, ValueError, OverflowError) as error:
                         chunk = failure(errors.invalid(f"from_generator: {error}"))
                     yield chunk
@@ -208,12 +218,12 @@ def _generated(generator: Any, structure: Structure, casts: bool, arguments: lis
     return Plan(chunks, UNKNOWN)
 
 
-def _fitted(value: Any, structure: Structure, casts: bool) -> Row:
+def _fitted(value: Any, structure: Structure) -> Row:
     values = []
     for spec, leaf in zip(structure.leaves, leaves_up_to(structure.spec, value, "an element")):
         dtype: Any = getattr(spec, "dtype", None)
-        if casts and dtype is not dtypes.string:
-            leaf = constant(np.asarray(leaf, dtype._numpy))
+        if structure.is_dense and dtype is not dtypes.string:  # then TensorFlow casts as NumPy does
+            leaf = wrap(np.array(leaf, dtype._numpy), dtype)
         values.append(fitted := as_value(leaf, dtype))
         if not spec.is_compatible_with(NoneTensorSpec() if fitted is None else fitted):
             raise TypeError(f"the generator yielded {fitted!r}, which does not fit {spec}.")

@@ -12,7 +12,7 @@ from tapeflow._function.batches import Batch
 from tapeflow._function.batching import Batcher
 from tapeflow._graph.graph import Body, Graph, Node
 from tapeflow._graph.passes import prune, replay
-from tapeflow._ops import sizes
+from tapeflow._ops import sizes, table_storage
 
 # Of the other ops on floats, these add up nothing in an order that a batch could change.
 _EXACT = frozenset(
@@ -24,7 +24,7 @@ _EXACT = frozenset(
     ParseExampleV2 ParseSingleExample DecodeCSV AsString
     """.split()  # noqa: SIM905
 )
-_ONLY_CHECK = ("Assert", "CheckNumerics")
+_WITHOUT_EFFECT = ("Assert", "CheckNumerics", "LookupTableFindV2")
 _OPAQUE = (dtypes.variant, dtypes.resource)
 
 
@@ -52,17 +52,22 @@ def vectorised(body: Body, count: int) -> Body | None:
 
 
 def _is_exact(body: Body, count: int) -> bool:
-    if any(x.dtype in _OPAQUE for x in body.inputs):
+    if any(x.dtype in _OPAQUE and not _is_static_table(x) for x in body.inputs):
         return False
     varying = set(map(id, body.inputs[:count]))
     for node in body.nodes:
-        if node.op.stateful and node.op.name not in _ONLY_CHECK:
+        if node.op.stateful and node.op.name not in _WITHOUT_EFFECT:
             return False
         if not varying.isdisjoint(map(id, node.inputs)):
             if not _rounds_alike(node) or any(y.dtype in _OPAQUE for y in node.outputs):
                 return False
             varying.update(map(id, node.outputs))
     return True
+
+
+def _is_static_table(handle: Tensor) -> bool:
+    is_known = handle.dtype is dtypes.resource and handle._value is not None
+    return is_known and isinstance(handle._value.item(), table_storage.StaticTable)  # type: ignore[union-attr]
 
 
 def _rounds_alike(node: Node) -> bool:

@@ -16,6 +16,7 @@ from tapeflow._core.state import executing_on
 from tapeflow._data.chunks import AUTOTUNE, Chunk, Run, failure
 
 Task = Callable[[Chunk], list[Chunk]]
+Weigh = Callable[[Chunk], int]
 
 _EXIT_PATIENCE = 2.0  # seconds; a thread may be blocked for ever in a user's generator
 
@@ -48,8 +49,8 @@ class _Slot:
 class _Line:
     """What the workers share with the consumer, under the lock of its signal."""
 
-    def __init__(self, source: Iterator[Chunk], capacity: int, lock: threading.Lock) -> None:
-        self.source, self.room = source, capacity
+    def __init__(self, source: Iterator[Chunk], capacity: int, weigh: Weigh, lock: Any) -> None:
+        self.source, self.room, self.weigh = source, capacity, weigh
         self.slots: collections.deque[_Slot] = collections.deque()
         self.has_room = threading.Condition(lock)
         self.reading = threading.Lock()  # held by the one worker that may advance the source
@@ -69,7 +70,7 @@ def new_signal() -> threading.Condition:
 class Ahead:
     """A stream that threads read ahead of its consumer, and apply `task` to.
 
-    `capacity` counts tasks, or elements if there is no task. Streams that share a `signal` can be
+    `capacity` counts tasks, or if there is none, what `weigh` says. Streams that share a `signal` can be
     waited for together.
     """
 
@@ -81,9 +82,10 @@ class Ahead:
         threads: int = 1,
         ordered: bool = True,
         signal: threading.Condition | None = None,
+        weigh: Weigh = lambda chunk: chunk.count,
     ) -> None:
         self._signal = signal = signal or new_signal()
-        self._line = line = _Line(source, capacity, signal._lock)  # type: ignore[attr-defined]
+        self._line = line = _Line(source, capacity, weigh, signal._lock)  # type: ignore[attr-defined]
         self._ordered, self._process = ordered, os.getpid()
         self._taken: collections.deque[Chunk] = collections.deque()
         for _ in range(threads):
@@ -131,9 +133,9 @@ class Ahead:
         return self._taken.popleft()
 
 
-def ahead(*arguments: Any) -> Iterator[Chunk]:
+def ahead(*arguments: Any, **options: Any) -> Iterator[Chunk]:
     """As `Ahead`, but its threads start only when the first element is asked for."""
-    yield from Ahead(*arguments)
+    yield from Ahead(*arguments, **options)
 
 
 def _work(line: _Line, task: Task | None, signal: threading.Condition) -> None:
@@ -159,7 +161,9 @@ def _work_once(line: _Line, task: Task | None, signal: threading.Condition) -> b
                 signal.notify_all()
                 return False
             is_done = task is None or chunk.error is not None
-            slot = _Slot(1 if task else chunk.count or 1, [chunk] if is_done else None)
+            slot = _Slot(
+                1 if task or chunk.error else line.weigh(chunk), [chunk] if is_done else None
+            )
             line.slots.append(slot)
             line.room -= slot.weight
             if task is None or is_done:

@@ -16,7 +16,12 @@ from tapeflow._core.op import Attrs
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.state import Target, executing_on, inside_function, thread
 from tapeflow._core.tensor import Tensor, wrap
-from tapeflow._function import batching_moves, batching_records, batching_rules  # noqa: F401 (they fill `RULES`)
+from tapeflow._function import (  # noqa: F401 (they fill `RULES`)
+    batching_moves,
+    batching_records,
+    batching_rules,
+    batching_text,
+)
 from tapeflow._function.autograph import converted
 from tapeflow._function.batch_loops import looped
 from tapeflow._function.batches import RULES, Batch, Call, NoRuleError, prefixed

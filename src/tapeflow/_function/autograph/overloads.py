@@ -13,9 +13,24 @@ from tapeflow._function.autograph.syntax import HIDDEN
 
 _OF_TENSORS = (int, float, bool, len, range, enumerate, zip, sum, sorted)
 _OF_ITEMS = (max, min, all, any)  # these look at the tensors in a list too
+_OF_STREAMS = (map, filter, next)  # only datasets and their iterators change these
+_STAGED = (*_OF_TENSORS, *_OF_ITEMS, *_OF_STREAMS)
+
+
+def _call_own(builtin: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """A class may have its own versions for traces, in a dict `_staged_builtins`."""
+    for value in args:
+        own = getattr(type(value), "_staged_builtins", {}).get(builtin)
+        if own is not None and inside_function():
+            return own(*args, **kwargs)
+    return NotImplemented
 
 
 def _call(builtin: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    if (result := _call_own(builtin, args, kwargs)) is not NotImplemented:
+        return result
+    if builtin in _OF_STREAMS:
+        return builtin(*args, **kwargs)
     is_list = builtin in _OF_ITEMS and len(args) == 1 and type(args[0]) in (list, tuple)
     if any(map(is_staged, args[0])) if is_list else any(map(is_staged_iterable, args)):
         from tapeflow._function.autograph.staged_builtins import STAGED
@@ -44,7 +59,7 @@ def _variables(*owner: Any) -> dict[str, Any]:
 
 # By the builtin's id.
 OVERLOADS: dict[int, Callable[..., Any]] = {
-    **{id(builtin): functools.partial(_call, builtin) for builtin in _OF_TENSORS + _OF_ITEMS},
+    **{id(builtin): functools.partial(_call, builtin) for builtin in _STAGED},
     id(locals): _variables,
     id(vars): _variables,
 }
