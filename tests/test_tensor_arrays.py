@@ -39,6 +39,13 @@ def with_gradient(function):
     return both
 
 
+def test_concat_of_no_elements():
+    def joined(size):
+        return tf.TensorArray(tf.float32, size, infer_shape=False, element_shape=[None, 2]).concat()
+
+    assert joined(0).shape == tf.function(joined)(tf.constant(0)).shape == [0, 2]
+
+
 def test_the_last_write_counts_and_gaps_are_zeros(run):
     def f(x):
         return floats(3).write(0, x[0]).write(2, x[1]).write(0, 3 * x[2]).stack()

@@ -39,7 +39,7 @@ def through_variants(values):
         batched_input=True,
     )
     return tf.raw_ops.RaggedTensorFromVariant(
-        encoded_ragged=packed[::-1], input_ragged_rank=0, output_ragged_rank=1, Tvalues=values.dtype
+        encoded_ragged=packed, input_ragged_rank=0, output_ragged_rank=1, Tvalues=values.dtype
     )
 
 
@@ -98,7 +98,7 @@ ROWS = [
     Row(
         "ragged_variants",
         through_variants,
-        lambda x: [np.array([0, 3, 3, 5]), x[[2, 3, 4, 0, 1]]],
+        lambda x: [np.array(SPLITS), x],
         [normal(5)],
         derivatives=0,
     ),

@@ -22,6 +22,7 @@ from tapeflow._ops import (
     reshaping,
     segments,
     sizes,
+    sparse_maths,
     sparse_reductions,
     transcendental,
 )
@@ -44,6 +45,15 @@ def _per_row(vector: Tensor, like: Tensor) -> Tensor:
     """Shapes a vector to broadcast along the first axis of `like`."""
     ones = creation.ones([sizes.rank(like) - 1], dtypes.int32)
     return reshaping.reshape(vector, joining.concat([[-1], ones], 0))
+
+
+def _weighted_sums(found: Tensor, weights: Tensor, rows: Tensor) -> Tensor:
+    if found.ndim != 2:
+        return segments.segment_sum(found * _per_row(weights, found), rows)
+    # A sparse product spares the weighted copy, and is faster than a scatter.
+    count = sizes.size(rows, rows.dtype)
+    places = joining.stack([rows, creation.range(count)], 1)
+    return sparse_maths.mat_mul_op(places, weights, [rows_needed(rows), count], found)
 
 
 def embedding_lookup_sparse(
@@ -71,8 +81,7 @@ def embedding_lookup_sparse(
         weights = creation.ones_like(rows, found.dtype)
     else:
         weights = casting.cast(_weights_of(ids, sp_weights), found.dtype)
-        found = found * _per_row(weights, found)
-    total = segments.segment_sum(found, rows)
+    total = _weighted_sums(found, weights, rows)
     if combiner != "sum":
         scale = segments.segment_sum(weights * weights if combiner == "sqrtn" else weights, rows)
         scale = transcendental.sqrt(scale) if combiner == "sqrtn" else scale

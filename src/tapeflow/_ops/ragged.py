@@ -193,7 +193,7 @@ def to_tensor_op(
     bounds, depth = _bounds(nested, values), len(nested) + 1
     wanted = np.where(shape < 0, bounds, shape).tolist()
     result = np.full(wanted, default_value, values.dtype)
-    kept = [slice(min(sizes)) for sizes in zip(bounds, wanted)]
+    kept: Any = [slice(min(sizes)) for sizes in zip(bounds, wanted)]
     if depth == 2 and wanted[0] == bounds[0] and wanted[1] >= bounds[1]:  # the usual padding
         is_value = np.arange(wanted[1]) < np.diff(nested[0])[:, None]
         result[(is_value, *kept[2:])] = values[(slice(None), *kept[2:])]

@@ -59,6 +59,8 @@ def _scan_op(name: str, ufunc: np.ufunc, types: TypeSet) -> Op:
             raise NoLoweringError
         sizes = fixed_shape(x)
         along, zeros = fixed_ints(axis)[0] % len(sizes), [0] * len(sizes)
+        if 0 in sizes:
+            return x
         x = reshaping.reverse(x, [along]) if reverse else x
         if exclusive:
             here = [int(other == along) for other in range(len(sizes))]

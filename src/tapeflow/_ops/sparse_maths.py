@@ -35,8 +35,8 @@ def grouped(indices: Array) -> tuple[Array, Array]:
     return indices[firsts], groups
 
 
-def _aligned(op_name: str, *parts: Array) -> tuple[Array, Array]:
-    """Returns the indices that either of two tensors has, and the values of both there."""
+def _aligned(op_name: str, *parts: Array) -> tuple[Array, Array, Array]:
+    """Returns the indices in either of two tensors, their values there, and which are in both."""
     a_indices, a_values, a_shape, b_indices, b_values, b_shape = parts
     if not np.array_equal(a_shape, b_shape):
         raise errors.invalid(f"{op_name}: the shapes {a_shape} and {b_shape} differ.")
@@ -46,7 +46,7 @@ def _aligned(op_name: str, *parts: Array) -> tuple[Array, Array]:
     values = np.zeros((2, len(indices)), a_values.dtype)
     np.add.at(values[0], groups[: len(a_values)], a_values)
     np.add.at(values[1], groups[len(a_values) :], b_values)
-    return indices, values
+    return indices, values, np.bincount(groups) > 1
 
 
 @op(
@@ -85,15 +85,10 @@ def looked_up(wanted: Tensor, indices: Tensor, values: Tensor) -> Tensor:
     Treal=REALS,
 )
 def add_op(*parts: Array) -> Any:
-    indices, (a, b) = _aligned("SparseAdd", *parts[:6])
+    indices, (a, b), in_both = _aligned("SparseAdd", *parts[:6])
     # The threshold drops only sums of two entries.
-    _, (in_a, in_b) = _aligned("SparseAdd", *_marked(parts[:6])) if parts[6] else (0, (0, 0))
-    kept = ~((np.abs(a + b) < parts[6]) & (in_a * in_b > 0))
+    kept = ~((np.abs(a + b) < parts[6]) & in_both)
     return indices[kept], (a + b)[kept], parts[2]
-
-
-def _marked(parts: tuple[Array, ...]) -> list[Array]:
-    return [np.ones(x.shape, int) if index % 3 == 1 else x for index, x in enumerate(parts)]
 
 
 @add_op.shape
@@ -119,7 +114,7 @@ def _threshold_gradient(grads: list[Tensor]) -> None:
 def _extreme_op(name: str, choose: np.ufunc, types: TypeSet) -> Op:
     @op(f"{name}({_PAIR}) -> output_indices: int64, output_values: T", T=types)
     def extreme(*parts: Array) -> tuple[Array, Array]:
-        indices, values = _aligned(name, *parts)
+        indices, values, _ = _aligned(name, *parts)
         return indices, choose(*values)
 
     extreme.shape(lambda *parts: _add_shape(*parts)[:2])

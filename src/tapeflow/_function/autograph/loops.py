@@ -182,7 +182,7 @@ class Loop:
         if form is None:
             cure = "Start it as a tensor of the dtype that it will have, or use tf.cast."
             raise self._changed(TypeError, slot, described(inside), end, cure)
-        whole = [(inside, end)] if isinstance(inside, Overloading) else []
+        whole: list[Any] = [(inside, end)] if isinstance(inside, Overloading) else []
         for old, new in (*whole, *zip(values.tensors_of(inside), values.tensors_of(end))):
             if slot.variable != RESULT and not new.shape.is_subtype_of(old.shape):
                 raise ValueError(

@@ -48,7 +48,7 @@ def _broadcast(name: str, operands: list[Any]) -> tuple[tuple[Partition, ...], l
         raise ValueError(f"{name}: broadcasting needs known ranks, but the shapes are {shapes}.")
     problem = f"{name}: the rows of the shapes {shapes} do not broadcast."
     rank, dtype = max(x.shape.rank for x in operands), layout.splits_dtype(operands)
-    inner = min(x.flat_values.ndim - 1 for x in operands if isinstance(x, RaggedTensor))
+    inner = min(len(x.flat_values.shape) - 1 for x in operands if isinstance(x, RaggedTensor))
     # With one more axis in front, the outermost size is the width of a row like any other.
     tall = {
         index: layout.partitioned(_with_rank(x, rank + 1), rank - inner, dtype)
@@ -83,7 +83,7 @@ def _common_rows(level: tuple[Partition, ...], picks: list[Any], count: Tensor) 
         if own.width is None:
             return own if pick is None else Partition.from_lengths(_picked(own.lengths(), pick))
     widths: list[Any] = [own.width for own in level]
-    wide = [own.width for own in level if own.known_width not in (None, 1)]
+    wide: list[Any] = [own.width for own in level if own.known_width not in (None, 1)]
     width = functools.reduce(lambda a, b: comparisons.select(a == 1, b, a), wide[:1] or widths)
     return Partition.uniform(count, width)
 

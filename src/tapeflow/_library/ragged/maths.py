@@ -6,8 +6,6 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from tapeflow._core import dtypes
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.tensor import Tensor
@@ -72,9 +70,10 @@ def _reduction(dense: Function, segmented: Function) -> Function:
             total = dense(x.flat_values)
             return reshaping.reshape(total, [1] * len(x.shape)) if keepdims else total
         given = axis if isinstance(axis, (list, tuple)) else [axis]
-        if any(as_tensor(each)._value is None for each in given):
+        known: list[Any] = [as_tensor(each)._value for each in given]
+        if any(each is None for each in known):
             raise ValueError("The axes along which to reduce must be known while tracing.")
-        axes = {positive_axis(i, rank) for each in given for i in np.ravel(as_tensor(each)._value)}
+        axes = {positive_axis(i, rank) for each in known for i in each.flat}
         for each in sorted(axes, reverse=True):
             x = _along(dense, segmented, x, each)
         return functools.reduce(layout.expand_dims, sorted(axes) if keepdims else (), x)
@@ -168,8 +167,8 @@ def matmul(a: Any, b: Any, *args: Any, **kwargs: Any) -> Any:
     if rank is None or rank < 2 or rank != b.shape.rank:
         raise ValueError(f"matmul: the shapes {a.shape} and {b.shape} need one rank of at least 2.")
     if rank == 2:
-        dense = [_padded_matrices(layout.expand_dims(x, 0), False, dtype)[0][0] for x in (a, b)]
-        return products.matmul(*dense, *args, **kwargs)
+        a, b = (_padded_matrices(layout.expand_dims(x, 0), False, dtype)[0][0] for x in (a, b))
+        return products.matmul(a, b, *args, **kwargs)
     if rank > 3:
         a, b = (layout.partitioned(x, 1, dtype) for x in (a, b))
         a._partition.require_same(b._partition, "matmul: the batch dimensions differ.")

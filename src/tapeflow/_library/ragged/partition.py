@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any
 
 from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
@@ -51,7 +52,8 @@ def as_index(name: str, value: Any, rank: int, hint: DType = dtypes.int64) -> Te
     return tensor
 
 
-class Partition(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Partition:
     """Row `i` is `values[splits[i]:splits[i + 1]]`. A uniform partition also has a `width`."""
 
     splits: Tensor

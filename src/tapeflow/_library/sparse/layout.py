@@ -59,7 +59,7 @@ def eye(
 ) -> SparseTensor:
     """Returns a matrix with ones on its diagonal."""
     shape = [_int64(num_rows), _int64(num_rows if num_columns is None else num_columns)]
-    diagonal = creation.range(arithmetic.minimum(*shape))
+    diagonal = creation.range(arithmetic.minimum(shape[0], shape[1]))
     return SparseTensor(
         joining.stack([diagonal] * 2, 1), creation.ones_like(diagonal, dtype), shape
     )
