@@ -248,5 +248,6 @@ def test_every_op_has_a_row():
                 function(*tensors(row.arrays()))
             seen |= target.seen
     seen |= {name for name in REGISTRY if "Summary" in name or "FromTextFile" in name}  # use files
+    seen |= {"SaveV2", "RestoreV2", "MergeV2Checkpoints", "ShardedFilename", "ShardedFilespec"}
     assert not set(REGISTRY) - seen
     assert not set(NATIVE_OPS) - set(REGISTRY)

@@ -14,6 +14,7 @@ from tapeflow._api import (
     autograph,
     basics,
     batching,
+    checkpoints,
     composites,
     control,
     devices,
@@ -45,6 +46,7 @@ TABLES = (
     *(arrays, indexing, maths, linear_algebra, networks, signals, images, randomness, raw),
     *(devices, exchange, profiling, plugins, media),
     files,
+    checkpoints,
     text,
 )
 

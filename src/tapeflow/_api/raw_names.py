@@ -5,6 +5,7 @@ from typing import Any
 
 from tapeflow._core.op import REGISTRY
 from tapeflow._formats import events, file_ops, vocabularies  # noqa: F401 (they register ops)
+from tapeflow._formats.checkpoints import ops  # noqa: F401 (it registers ops)
 from tapeflow._library.raw_ops import function_for, public_ops
 
 # The prefix keeps ops such as Any apart from this module's own names.

@@ -2,6 +2,9 @@
 
 FAMILIES = {
     "_autodiff.closures": "IdentityN",
+    "_formats.checkpoints.ops": """
+        MergeV2Checkpoints RestoreV2 SaveV2 ShardedFilename ShardedFilespec
+    """,
     "_formats.events": """
         CloseSummaryWriter CreateSummaryFileWriter FlushSummaryWriter SummaryWriter
         WriteRawProtoSummary WriteSummary

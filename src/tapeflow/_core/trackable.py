@@ -22,6 +22,8 @@ BOOKKEEPING = frozenset(
     ("_self_dependencies", "_self_setattr_tracking", "_self_untracked", "_self_waiting")
 )
 
+_MAX_WAITING = 4  # restorations for one name. Each keeps files open, and the latest wins anyway
+
 
 class TrackableReference(NamedTuple):
     name: str
@@ -91,7 +93,8 @@ class Trackable:
 
     def _await_child(self, name: str, restore: Callable[[Trackable], None]) -> None:
         """Arranges for `restore` to be called with the next child that is given this name."""
-        vars(self).setdefault("_self_waiting", _Waiting()).setdefault(name, []).append(restore)
+        waiting = vars(self).setdefault("_self_waiting", _Waiting())
+        waiting[name] = [*waiting.get(name, ()), restore][-_MAX_WAITING:]
 
     def _handle_deferred_dependencies(self, name: str, trackable: Any) -> None:
         waiting = self._self_waiting

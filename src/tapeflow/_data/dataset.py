@@ -13,6 +13,7 @@ from tapeflow._core.shapes import TensorShape, as_shape
 from tapeflow._core.specs import TensorSpec
 from tapeflow._core.state import inside_function, on_host
 from tapeflow._core.tensor import Array, Tensor
+from tapeflow._core.trackable import Trackable
 from tapeflow._data import (
     batching,
     caching,
@@ -35,7 +36,7 @@ from tapeflow._data.options import Options, options_of
 from tapeflow._data.structure import Structure
 
 
-class DatasetV2(Handled):
+class DatasetV2(Handled, Trackable):
     """A sequence of elements of one structure, computed as an iterator asks for them."""
 
     from_tensors = staticmethod(sources.from_tensors)

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
+import json
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapeflow._core import errors, nest
+from tapeflow._core import dtypes, errors, nest
 from tapeflow._core.context import current_placement
+from tapeflow._core.outline import Outline
 from tapeflow._core.state import executing_on, inside_function, on_host, thread
 from tapeflow._core.tensor import Array, EagerTensor, Tensor
+from tapeflow._core.trackable import Trackable
 from tapeflow._data import handles, staged_builtins
-from tapeflow._data.chunks import Chunk, Plan, Reader, Row
+from tapeflow._data.chunks import Chunk, Plan, Reader, Row, failure
 from tapeflow._data.handled import Handled, HandleSpec
 from tapeflow._data.optionals import TRUTH, Maybe, Optional
 from tapeflow._data.options import run_for
+
+_POSITION = "POSITION"  # the name of an iterator's value in a checkpoint
 
 
 class Position(NamedTuple):
@@ -38,26 +44,35 @@ class Cursor:
 
     def _start(self) -> None:
         self._origin = tuple(shuffler.state for shuffler in self._shufflers)
-        self._reader = Reader(self._plan.chunks(run_for(self._plan)))
+        self._run = run_for(self._plan)
+        self._reader = Reader(self._plan.chunks(self._run))
         self._rows: list[Row] = []  # what is left of a chunk, last first
         self._fetched = 0
 
+    def __del__(self) -> None:
+        self._run.cancel()
+
     def _peek(self) -> Any:
         """The pipeline runs on the host, unseen by this thread's tapes."""
-        if thread.target is None and not thread.recorders:
-            return self._reader.peek()
-        with executing_on(None):
-            return self._reader.peek()
+        try:
+            if thread.target is None and not thread.recorders:
+                return self._reader.peek()
+            with executing_on(None):
+                return self._reader.peek()
+        except BaseException as error:  # such as Ctrl-C, which has ended the stages' generators
+            message = f"This iterator cannot go on after its {type(error).__name__}."
+            self._reader = Reader(
+                itertools.repeat(failure(errors.AbortedError(None, None, message)))
+            )
+            self._run.cancel()
+            raise
 
     def next_chunk(self) -> Chunk | None:
         chunk, self._reader.held = self._peek(), None
         if chunk is not None:
             self._fetched += chunk.count or 1
             if chunk.error:
-                try:
-                    raise chunk.error
-                finally:
-                    del chunk  # or the error and its traceback would keep each other alive
+                raise _twin(chunk.error)
         return chunk
 
     def next_row(self) -> Row | None:
@@ -87,16 +102,44 @@ class Cursor:
             return Position(self._fetched - len(self._rows), self._origin)
 
     def seek(self, position: Position) -> None:
+        if len(position.shufflers) != len(self._shufflers):
+            raise errors.invalid("The iterator's position is in a dataset with other shuffles.")
         with self._lock:
-            for shuffler, state in zip(self._shufflers, position.shufflers, strict=True):
+            for shuffler, state in zip(self._shufflers, position.shufflers):
                 shuffler.state = state
+            self._run.cancel()
             self._start()
             while (left := position.consumed - self._fetched) and (chunk := self._peek()):
                 self._reader.take(left)
                 self._fetched += min(chunk.count or 1, left)
 
 
-class Iterator(Handled):
+def _twin(error: BaseException) -> BaseException:
+    """A worker may still hold the error, whose traceback must not keep the iterator alive."""
+    if not isinstance(error, errors.OpError):
+        return error
+    twin = errors.reworded(error, error.message)
+    twin.__cause__ = error.__cause__
+    return twin
+
+
+def _position_text(cursor: Cursor) -> list[Array]:
+    return [np.array(json.dumps(cursor.position()).encode(), object)]
+
+
+def _seek_text(cursor: Cursor, text: Array) -> list[Array]:
+    match json.loads(text.item()):
+        case [int(consumed), list(states)] if consumed >= 0 and all(map(_is_state, states)):
+            cursor.seek(Position(consumed, tuple(map(tuple, states))))
+            return []
+    raise errors.invalid(f"{text.item()[:100]!r} is not the position of an iterator.")
+
+
+def _is_state(state: Any) -> bool:
+    return isinstance(state, list) and [*map(type, state)] == [int] * 3
+
+
+class Iterator(Handled, Trackable):
     """Gives a dataset's elements one at a time, also inside a tf.function."""
 
     def __iter__(self) -> Iterator:
@@ -140,6 +183,14 @@ class Iterator(Handled):
 
     _staged_builtins = staged_builtins.OF_ITERATORS
 
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        self._await_queued_reads()
+        return {_POSITION: handles.call(_position_text, [Outline(dtypes.string, ())], self)[0]}
+
+    def _restore_from_tensors(self, restored_tensors: Mapping[str, Any]) -> None:
+        self._await_queued_reads()
+        handles.call(_seek_text, [], self, restored_tensors[_POSITION])
+
     def _staged_iteration(self) -> _Staged:
         return _Staged(self)
 
@@ -170,11 +221,12 @@ class _Staged:
         return self._iterator.get_next(), []
 
 
-class NumpyIterator:
+class NumpyIterator(Trackable):
     """Gives a dataset's elements with NumPy values in place of tensors."""
 
     def __init__(self, iterator: Iterator) -> None:
         self._cursor, self._structure = iterator._cursor, iterator._structure
+        self._track_trackable(iterator, "_iterator")
 
     def __iter__(self) -> NumpyIterator:
         return self

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tapeflow._core import dtypes
@@ -16,6 +16,7 @@ from tapeflow._core.conversion import as_tensor, convert_to_tensor
 from tapeflow._core.dtypes import DType, int64
 from tapeflow._core.state import executing_on
 from tapeflow._core.tensor import Operand, Tensor, wrap
+from tapeflow._core.trackable import Trackable
 from tapeflow._ops import casting, comparisons, hashing, numerals, tables
 
 
@@ -28,7 +29,7 @@ def lasting(value: Any, dtype: Any = None) -> Tensor:
         return convert_to_tensor(value, dtype)
 
 
-class TableInitializer(ABC):
+class TableInitializer(Trackable, ABC):
     """What fills a static table."""
 
     _needs_trace = False  # whether the entries are known only when the function being traced runs
@@ -83,7 +84,7 @@ def _on_values(keys: Any, lookup: Callable[[Any], Tensor]) -> Any:
     return lookup(keys)
 
 
-class LookupTable(ABC):
+class LookupTable(Trackable, ABC):
     """What all tables share. One that is made inside a function is made once, as it is traced."""
 
     def __init__(self, key_dtype: Any, value_dtype: Any, name: str) -> None:
@@ -96,7 +97,7 @@ class LookupTable(ABC):
     def _create_resource(self) -> Any:
         """Returns the handle of a new, empty table."""
 
-    def _initialize(self) -> None:  # noqa: B027
+    def _initialize(self) -> None:
         """Gives the table behind `resource_handle` its first entries."""
 
     @property
@@ -161,6 +162,8 @@ class StaticHashTable(_HashTable):
         experimental_is_anonymous: bool = False,
     ) -> None:
         self._initializer = initializer
+        if isinstance(initializer, Trackable):
+            self._track_trackable(initializer, "_initializer")
         self._default_value = lasting(default_value, initializer.value_dtype)
         if self._default_value.ndim:
             raise ValueError(f"`default_value` must be a scalar, not {default_value!r}.")
@@ -235,6 +238,8 @@ class StaticVocabularyTable(LookupTable):
 
 
 class _MutableTable(_HashTable):
+    _attribute_name = "table"  # in a checkpoint's graph, for the keys and values together
+
     def __init__(
         self, key_dtype: Any, value_dtype: Any, default_value: Any, name: str, checkpoint: bool
     ) -> None:
@@ -244,6 +249,13 @@ class _MutableTable(_HashTable):
 
     def _as_keys(self, keys: Any) -> Tensor:
         return convert_to_tensor(keys, self.key_dtype)
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        return dict(zip(("table-keys", "table-values"), self.export()))
+
+    def _restore_from_tensors(self, restored_tensors: Mapping[str, Any]) -> None:
+        keys, values = restored_tensors["table-keys"], restored_tensors["table-values"]
+        tables.import_op(self.resource_handle, keys, values)
 
     def insert(self, keys: Any, values: Any, name: str | None = None) -> None:
         """Gives the keys these values, whether or not they had any."""

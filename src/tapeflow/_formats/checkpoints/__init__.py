@@ -1,1 +1,1 @@
-"""Checkpoints in TensorFlow's format: a bundle of named tensors, one of which is an object graph."""
+"""Checkpoints in TensorFlow's format: named tensors, one of which is a graph of objects."""

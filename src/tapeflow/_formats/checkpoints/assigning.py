@@ -13,6 +13,7 @@ from tapeflow._core.state import eager_target, init_scope
 from tapeflow._core.tensor import EagerTensor, Operand, Tensor
 from tapeflow._core.trackable import VARIABLE_VALUE, Trackable
 from tapeflow._formats.checkpoints.object_graph import tensor_of, values_of
+from tapeflow._formats.checkpoints.ops import restore_op
 from tapeflow._formats.checkpoints.reading import BundleReader
 from tapeflow._ops.variables import Variable
 
@@ -50,6 +51,18 @@ def assign(reader: BundleReader, assignments: Iterable[Assignment]) -> None:
             for trackable, keys in streamed:
                 _stream(reader, trackable, keys[VARIABLE_VALUE])
             undo.pop_all()
+
+
+def assign_in_graph(reader: BundleReader, assignments: Iterable[Assignment]) -> None:
+    """Makes the function being traced read the files, and assign, each time that it runs."""
+    assignments = list(assignments)
+    for trackable, own in assignments:
+        check_fit(reader, trackable, own)
+    if keys := [key for _, own in assignments for key in own.values()]:
+        kinds = [reader.dtype(key) for key in keys]
+        tensors = iter(restore_op(reader.prefix, keys, [""] * len(keys), dtypes=kinds))
+        for trackable, own in assignments:
+            give(trackable, dict(zip(own, tensors)))
 
 
 def check_fit(reader: BundleReader, trackable: Trackable, keys: Mapping[str, str]) -> None:

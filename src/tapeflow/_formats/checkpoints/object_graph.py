@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from tapeflow._core.conversion import constant, convert_to_tensor
@@ -53,6 +53,7 @@ class ObjectGraph:
         self,
         root: Trackable,
         children: Callable[[Trackable], Mapping[str, Trackable]] = children_of,
+        with_slots: bool = True,
     ) -> None:
         self.nodes: list[Trackable] = []
         self.edges: list[dict[str, int]] = []
@@ -70,7 +71,8 @@ class ObjectGraph:
                     )
                 child_path = f"{path}/{_escaped(name)}" if node_id else _escaped(name)
                 self.edges[node_id][name] = self._add(child, child_path)
-        self._add_slots()
+        if with_slots:
+            self._add_slots()
 
     def id_of(self, trackable: Any) -> int | None:
         return self._ids.get(id(unwrapped(trackable)))
@@ -119,11 +121,9 @@ class ObjectGraph:
             # A table's keys and values are one attribute, whose name starts both of theirs.
             group = getattr(type(trackable), "_attribute_name", None)
             for name in [group] if group and own else own:
-                full_name = getattr(own.get(name), "name", "") if _is_variable(trackable) else ""
-                key = self.key(node_id, name)
-                node.attributes.add(
-                    name=name, full_name=full_name.split(":")[0], checkpoint_key=key
-                )
+                attribute = node.attributes.add(name=name, checkpoint_key=self.key(node_id, name))
+                if _is_variable(own.get(name)):
+                    attribute.full_name = own[name].name.removesuffix(":0")
         valued = self.ancestors({n for n, node in enumerate(proto.nodes) if node.attributes})
         for node_id, node in enumerate(proto.nodes):
             node.has_checkpoint_values.value = node_id in valued or bool(node.slot_variables)
@@ -150,15 +150,15 @@ class ObjectGraph:
     def write(self, prefix: Path) -> None:
         """Saves the values at once, also in the middle of a trace, reading one at a time."""
         with init_scope():
-            write_bundle(prefix, items_of(self.values()))
+            values = self.values().items()
+            write_bundle(prefix, (Item(k, on_host(stored_form(k, v))._array) for k, v in values))
 
 
-def items_of(values: Mapping[str, Any]) -> Iterator[Item]:
-    for key, value in values.items():
-        tensor = tensor_of(value)
-        if tensor.dtype.name in ("variant", "resource"):
-            raise TypeError(f"Cannot save {key}: a {tensor.dtype.name} has no stored form.")
-        yield Item(key, on_host(tensor)._array)
+def stored_form(key: str, value: Any) -> Any:
+    tensor = tensor_of(value)
+    if tensor.dtype.name in ("variant", "resource"):
+        raise TypeError(f"Cannot save {key}: a {tensor.dtype.name} has no stored form.")
+    return tensor
 
 
 def _is_variable(trackable: Any) -> bool:

@@ -44,13 +44,11 @@ def lengths_crc(lengths: list[int]) -> int:
 
 
 def slices_of(entry: Message) -> list[Slice]:
-    shape = _shape(entry)
-    return [
-        Slice(
-            shape, tuple((e.start, e.length if e.HasField("length") else -1) for e in part.extent)
-        )
-        for part in entry.slices
-    ]
+    return [Slice(_shape(entry), tuple(map(_extent, part.extent))) for part in entry.slices]
+
+
+def _extent(proto: Message) -> tuple[int, int]:
+    return proto.start, proto.length if proto.HasField("length") else -1
 
 
 def _shape(entry: Message) -> tuple[int, ...]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -12,11 +13,22 @@ from google.protobuf.message import DecodeError
 from tapeflow._core import dtypes, errors
 from tapeflow._core.tensor import Tensor
 from tapeflow._core.trackable import VARIABLE_VALUE, Trackable, children_of, unwrapped
-from tapeflow._formats.checkpoints.assigning import Assignment, assign
+from tapeflow._formats.checkpoints.assigning import Assignment, assign, assign_in_graph
 from tapeflow._formats.checkpoints.object_graph import GRAPH_KEY, slot_of, values_of
 from tapeflow._formats.checkpoints.reading import BundleReader
 from tapeflow._protos import messages
 from tapeflow._protos.messages import Message
+
+_uids = itertools.count(1)
+
+# The last restoration that gave each object its values, by the object's id.
+_restored_by: dict[int, int] = {}
+
+
+def _note_restored(trackable: Trackable, uid: int) -> None:
+    if id(trackable) not in _restored_by:
+        weakref.finalize(trackable, _restored_by.pop, id(trackable)).atexit = False
+    _restored_by[id(trackable)] = uid
 
 
 def read_nodes(reader: BundleReader) -> list[Message]:
@@ -40,7 +52,7 @@ def restore_nodes(reader: BundleReader, objects: Mapping[int, Trackable]) -> Res
     """Gives each object the values of the node with that id. Children are not followed."""
     restoration = Restoration(reader)
     saved = range(len(restoration.nodes))
-    restoration.bind([pair for pair in objects.items() if pair[0] in saved], follow=False)
+    restoration.bind([pair for pair in objects.items() if pair[0] in saved], children=None)
     return restoration
 
 
@@ -69,22 +81,25 @@ class Position(NamedTuple):
 class Restoration:
     """One reading of a checkpoint. Objects that wait for children keep it, and its files, alive."""
 
-    _count = 0
-
-    def __init__(self, reader: BundleReader) -> None:
+    def __init__(self, reader: BundleReader, with_slots: bool = True) -> None:
         self.reader, self.nodes = reader, read_nodes(reader)
-        self.uid = Restoration._count = Restoration._count + 1
+        self.uid = next(_uids)
         self.matched: set[int] = set()
         self.objects: weakref.WeakValueDictionary[int, Trackable] = weakref.WeakValueDictionary()
         self.unused: dict[int, list[str]] = {}  # the values that a matched object did not take
-        self._slots = [
-            (n, slot) for n, node in enumerate(self.nodes) for slot in node.slot_variables
-        ]
+        owners = enumerate(self.nodes if with_slots else ())
+        self._slots = [(owner, slot) for owner, node in owners for slot in node.slot_variables]
 
-    def bind(self, pairs: Iterable[tuple[int, Trackable]], follow: bool = True) -> None:
-        """Restores nodes into objects, and with `follow` their children into those of like name.
+    def bind(
+        self,
+        pairs: Iterable[tuple[int, Trackable]],
+        children: Callable[[Trackable], Mapping[str, Trackable]] | None = children_of,
+        staged: bool = False,
+    ) -> None:
+        """Restores nodes into objects, and their children into the objects' of the same name.
 
-        A failure leaves the objects as they were, and nothing waiting.
+        A failure leaves the objects as they were, and nothing waiting. If `staged`, the
+        values are assigned by ops of the function being traced.
         """
         pending = collections.deque(pairs)
         found: dict[int, Trackable] = {}
@@ -96,24 +111,30 @@ class Restoration:
                 self._check_same(node_id, found.get(node_id, self.objects.get(node_id)), trackable)
             else:
                 found[node_id] = trackable
-                references = self.nodes[node_id].children if follow else ()
-            children = children_of(trackable) if references else {}
+                references = self.nodes[node_id].children if children else ()
+            own = children(trackable) if children and references else {}
             for reference in references:
-                if reference.local_name in children:
-                    pending.append((reference.node_id, children[reference.local_name]))
+                if reference.local_name in own:
+                    pending.append((reference.node_id, own[reference.local_name]))
                 else:
                     missing.append((trackable, reference))
-            if follow and not pending:
+            if children and not pending:
                 pending += self._existing_slots(collections.ChainMap(found, self.objects))
-        self._assign(found)
+        self._assign(found, assign_in_graph if staged else assign)
         for parent, reference in missing:
             parent._await_child(reference.local_name, Position(self, reference.node_id).restore)
-        if follow:
+        if children:
             self._offer_slots()
 
-    def _assign(self, found: Mapping[int, Trackable]) -> None:
+    def _assign(self, found: Mapping[int, Trackable], how: Callable[..., None]) -> None:
         keys = {node_id: self._keys(node_id, trackable) for node_id, trackable in found.items()}
-        assign(self.reader, [Assignment(found[n], own) for n, own in keys.items() if own])
+        # A restoration that was kept waiting does not undo a later one.
+        due = [
+            n for n, own in keys.items() if own and _restored_by.get(id(found[n]), 0) <= self.uid
+        ]
+        how(self.reader, [Assignment(found[node_id], keys[node_id]) for node_id in due])
+        for node_id in due:
+            _note_restored(found[node_id], self.uid)
         self.matched.update(found)
         self.objects.update(found)
         for node_id, own in keys.items():

@@ -77,7 +77,7 @@ def _encode_block(entries: list[tuple[bytes, bytes]]) -> bytes:
         if count and count % _RESTART_INTERVAL == 0:
             restarts.append(len(content))
             previous = b""
-        shared = len(os.path.commonprefix([previous, key]))
+        shared = len(os.path.commonprefix([previous, key]))  # noqa: RUF071
         content += varint(shared) + varint(len(key) - shared) + varint(len(value))
         content += key[shared:] + value
         previous = key

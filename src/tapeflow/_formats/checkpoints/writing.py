@@ -93,6 +93,8 @@ def _append(file: IO[bytes], shard: int, item: Item, entries: dict[bytes, Messag
     key, array, part = os.fsencode(item.name), item.array, item.part
     if not key[:1].strip(b"\0"):
         raise errors.invalid(f"{key!r} cannot be the name of a tensor in a checkpoint.")
+    if part is not None and part.shape != array.shape:
+        raise errors.invalid(f"The slice of {key!r} has shape {part.shape}, not {array.shape}.")
     dtype = dtypes.BY_NUMPY[array.dtype]
     if part is not None and part.shape != part.whole:
         extents = [{"start": at, "length": None if n == -1 else n} for at, n in part.extents]
