@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from tapeflow._core import errors
 from tapeflow._core.outline import Outline
 from tapeflow._core.settings import settings
 from tapeflow._core.tensor import Array
@@ -143,6 +144,23 @@ class Run:
         self.deterministic = deterministic
         self.most_threads = most_threads  # for one stage, or 0 for no limit
         self.functions: set[Any] = set()  # those that have started
+        self.lines: dict[Any, None] = {}  # of the stages whose threads are at work
+        self.is_cancelled = False
+
+    def cancel(self) -> None:
+        """Stops the threads. Stages see an exception, so that no cache takes this for the end."""
+        self.is_cancelled = True
+        for line in self.lines.copy():
+            line.stop()
+
+    def check(self) -> None:
+        if self.is_cancelled:
+            raise errors.CancelledError(None, None, "The dataset's iterator was stopped.")
+
+    def watched(self, stream: Stream) -> Stream:
+        for chunk in stream:
+            self.check()
+            yield chunk
 
     def keeps_order(self, deterministic: bool | None) -> bool:
         """Says what a parallel stage with this argument does."""

@@ -51,7 +51,7 @@ def interleaved(
         limit = threading.Semaphore(workers.thread_count(cycle if calls < 0 else calls, run))
 
         def start(row: Row) -> Iterator[Chunk]:
-            return workers.Ahead(_limited(opener(row, run), limit), 2 * block, signal=signal)
+            return workers.Ahead(run, _limited(opener(row, run), limit), 2 * block, signal=signal)
 
         return _in_turn(inputs, start, cycle, block, signal, run.keeps_order(deterministic))
 

@@ -13,14 +13,18 @@ from tapeflow._core.state import inside_function, thread, tracing_into
 from tapeflow._core.tensor import Array, EagerTensor, wrap
 from tapeflow._data import chunks, handles
 from tapeflow._data.chunks import Chunk, Row, Run, Stream
+from tapeflow._data.parsing import Parser
 from tapeflow._data.structure import Structure, taken_apart
-from tapeflow._function.autograph import converted
+from tapeflow._function.autograph.conversion import Runtime
 from tapeflow._graph.executor import Schedule, interpreter
 from tapeflow._graph.graph import Body, Graph, Node
 from tapeflow._graph.passes import prune
 
 _FEWEST_TOGETHER = 12  # elements that repay a run of the vectorised graph
 _MOST_VALUES = 1 << 20  # that such a run may compute
+_MOST_PARSED = 256  # records, whose defaults may be much larger than they are
+
+converted = Runtime(recursive=True).callee  # which knows builtins too, such as `len`
 
 
 class Traced:
@@ -69,6 +73,10 @@ class Traced:
         body = vectorised(self.body, len(self.dtypes))
         return None if body is None else interpreter(body)
 
+    @functools.cached_property
+    def parser(self) -> Parser | None:
+        return Parser.of(self.body, len(self.dtypes))
+
     def _as_argument(self) -> handles.Argument:
         types = [tensor.dtype for tensor in self._captured]
         return handles.Argument(self._captured, lambda x: Bound(self, list(map(wrap, x, types))))
@@ -105,23 +113,33 @@ class Bound:
                 with cell.lock:
                     cell.array = state.copy()
 
-    def _run(self, runner: Any, arrays: Sequence[Array]) -> Row:
-        results = runner([*map(wrap, arrays, self.traced.dtypes), *self._captured])
+    def _run(self, runner: Any, arrays: Sequence[Array], types: Any = None) -> Row:
+        results = runner([*map(wrap, arrays, types or self.traced.dtypes), *self._captured])
         return tuple([tensor._array for tensor in results])
 
     def __call__(self, row: Sequence[Array]) -> Row:
+        traced = self.traced
         try:
-            return self._run(self.traced.executable, row)
+            if len(row) > len(traced.dtypes) and traced.parser:
+                return self._run(traced.parser.rest, row, traced.parser.dtypes)
+            return self._run(traced.executable, row)
         except errors.OutOfRangeError as error:  # which a consumer would take for the end
             raise errors.invalid(f"A dataset's function ran out of range: {error}") from error
 
-    def pieces(self, upstream: Stream) -> Stream:
-        """Cuts a stream into what one call can take: single rows, or stacks of small ones."""
+    def pieces(self, upstream: Stream, parses: bool = False) -> Stream:
+        """Cuts a stream into what one call can take: single rows, or stacks of small ones.
+
+        If it `parses`, a row may come with its record parsed, and is then of use only to `apply`.
+        """
         for chunk in upstream:
             if chunk.count <= 1:
                 yield chunk
             elif stacks := self._stacks(chunk):
                 yield from stacks
+            elif parses and self.traced.parser:
+                for start in range(0, chunk.count, _MOST_PARSED):
+                    part = chunk[start : start + _MOST_PARSED]
+                    yield from map(chunks.single, self.traced.parser.extended(part))
             else:
                 yield from map(chunks.single, chunk.rows)
 

@@ -28,7 +28,7 @@ from tapeflow._data.chunks import (
     single,
 )
 from tapeflow._data.folding import stepping
-from tapeflow._data.functions import Bound, Traced, scalar_valued
+from tapeflow._data.functions import Bound, Traced, converted, scalar_valued
 from tapeflow._data.mapping import calling, dataset_valued, opener
 from tapeflow._data.structure import Structure, leaves_up_to
 from tapeflow._ops import casting, gathering, reductions
@@ -172,7 +172,6 @@ def bucket_by_sequence_length(
     A boundary belongs to the bucket above it. `pad_to_bucket_boundary` pads to one less than the
     next boundary, so all lengths must be below the last.
     """
-    from tapeflow._function.autograph import converted
     from tapeflow._library.assertions import assert_less
 
     boundaries, spec = np.array(bucket_boundaries, np.int64), self.element_spec

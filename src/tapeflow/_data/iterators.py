@@ -105,9 +105,9 @@ class Cursor:
         if len(position.shufflers) != len(self._shufflers):
             raise errors.invalid("The iterator's position is in a dataset with other shuffles.")
         with self._lock:
+            self._run.cancel()
             for shuffler, state in zip(self._shufflers, position.shufflers):
                 shuffler.state = state
-            self._run.cancel()
             self._start()
             while (left := position.consumed - self._fetched) and (chunk := self._peek()):
                 self._reader.take(left)

@@ -42,12 +42,14 @@ def _mapped(source: Plan, function: Bound, calls: int | None, in_order: bool | N
 
     def chunks(run: Run) -> Stream:
         function.start(run)
-        pieces = function.pieces(source.chunks(run))
+        pieces = run.watched(function.pieces(source.chunks(run), parses=True))
         if calls is None or (settings.op_determinism and function.traced.is_stateful):
             return (result for piece in pieces for result in function.apply(piece))
         threads = workers.thread_count(calls, run)
         capacity = threads * (4 if calls == AUTOTUNE else 2)
-        return workers.ahead(pieces, capacity, function.apply, threads, run.keeps_order(in_order))
+        return workers.ahead(
+            run, pieces, capacity, function.apply, threads, run.keeps_order(in_order)
+        )
 
     return Plan(chunks, source.cardinality, source)
 
@@ -95,7 +97,7 @@ def calling(source: Plan, stage: Any, cardinality: int, *functions: Bound) -> Pl
     def chunks(run: Run) -> Stream:
         for function in functions:
             function.start(run)
-        return stage(source.chunks(run))
+        return stage(run.watched(source.chunks(run)))
 
     return Plan(chunks, cardinality, source)
 

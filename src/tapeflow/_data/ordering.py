@@ -108,6 +108,7 @@ def _repeated(source: Plan, count: int) -> Plan:
             for chunk in upstream:
                 is_empty = False
                 yield chunk
+            run.check()
             if epoch != count or overshoots:
                 upstream = source.chunks(run)
             if epoch == count or (is_empty and count < 0):
@@ -130,9 +131,13 @@ def _prefetched(source: Plan, size: int) -> Plan:
     if size == 0:
         return source
     workers.check_parallelism("prefetch", "buffer_size", size)
-    if size != AUTOTUNE:
-        return source.then(lambda upstream: workers.ahead(upstream, size))
-    return source.then(lambda upstream: workers.ahead(upstream, _TUNED_COUNT, weigh=_tuned_weight))
+
+    def chunks(run: Run) -> Stream:
+        if size == AUTOTUNE:
+            return workers.ahead(run, source.chunks(run), _TUNED_COUNT, weigh=_tuned_weight)
+        return workers.ahead(run, source.chunks(run), size)
+
+    return Plan(chunks, source.cardinality, source)
 
 
 def _tuned_weight(chunk: Chunk) -> int:

@@ -104,7 +104,8 @@ def _padded_stack(arrays: Sequence[Array], limits: Array, fill: Array) -> Array:
     sizes = _sizes("padded_batch", arrays, limits)
     result = np.full((len(arrays), *sizes), fill)
     for index, array in enumerate(arrays):
-        result[(index, *map(slice, array.shape), ...)] = array
+        corner: Any = (index, *map(slice, array.shape), ...)
+        result[corner] = array
     return result
 
 

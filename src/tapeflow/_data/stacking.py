@@ -43,18 +43,13 @@ def unbatched(structure: Structure, where: str) -> Structure:
 
 def known_lengths(structure: Structure) -> set[int]:
     shapes = (getattr(spec, "shape", TensorShape(None)) for spec in structure.leaves)
-    return {shape[0] for shape in shapes if shape.rank} - {None}
+    return {size for shape in shapes if shape.rank and (size := shape[0]) is not None}
 
 
 def _batchable(spec: Any, where: str) -> Any:
     if not hasattr(spec, "_batch"):
         raise TypeError(f"{where}: values of {spec} have no batched form.")
     return spec
-
-
-def _value(spec: Any, structure: Structure, span: slice, row: Row) -> Any:
-    tensors = list(map(wrap, row[span], structure.dtypes[span]))
-    return nest.pack_sequence_as(spec, tensors, expand_composites=True)
 
 
 def _arrays(value: Any) -> list[Array]:
@@ -94,12 +89,13 @@ def _stacked(arrays: Sequence[Array], component: int) -> Array:
 
 def joined_composites(structure: Structure, pieces: Sequence[Chunk]) -> Row:
     rows = [row for piece in pieces for row in piece.rows]
+    tensors = [list(map(wrap, row, structure.dtypes)) for row in rows]
     arrays: list[Array] = []
     for place, (spec, span) in enumerate(zip(structure.leaves, structure.spans)):
         if _is_plain(spec):
             arrays += (_stacked(parts, place) for parts in zip(*(row[span] for row in rows)))
         else:
-            arrays += _arrays(spec._stack([_value(spec, structure, span, row) for row in rows]))
+            arrays += _arrays(spec._stack(list(map(structure.leaf_packers[place], tensors))))
     return tuple(arrays)
 
 
@@ -117,11 +113,12 @@ def unstacked(whole: Structure, row: Row) -> Chunk:
     """Returns the elements in a batch whose structure is `whole`."""
     if stacks_plainly(whole):
         return of_columns(*row) if common_length(row) else Chunk(0, ())
+    tensors = list(map(wrap, row, whole.dtypes))
     leaves = []  # the part of each row that belongs to each leaf
     with executing_on(None):
-        for spec, span in zip(whole.leaves, whole.spans):
+        for spec, span, pack in zip(whole.leaves, whole.spans, whole.leaf_packers):
             if not _is_plain(spec):
-                leaves.append(list(map(_arrays, spec._unstack(_value(spec, whole, span, row)))))
+                leaves.append(list(map(_arrays, spec._unstack(pack(tensors)))))
             elif arrays := row[span]:
                 leaves.append(Chunk(common_length(arrays), None, arrays).rows)  # type: ignore[arg-type]
     rows = [tuple(array for part in parts for array in part) for parts in zip(*leaves)]

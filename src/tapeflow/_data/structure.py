@@ -102,6 +102,12 @@ class Structure:
         """Makes an element of flat tensors."""
         return _packer(self.spec, iter(self.spans))
 
+    @functools.cached_property
+    def leaf_packers(self) -> list[Packer]:
+        """Each makes one leaf's value of a whole element's flat tensors."""
+        spans = iter(self.spans)
+        return [_packer(leaf, spans) for leaf in self.leaves]
+
     def element(self, row: Sequence[Array]) -> Any:
         return self.pack(list(map(wrap, row, self.dtypes)))
 
@@ -122,7 +128,11 @@ def _packer(spec: Any, spans: Iterator[slice]) -> Packer:
     if isinstance(spec, TensorSpec):
         return operator.itemgetter(next(spans).start)
     if isinstance(spec, TypeSpec):
-        span = next(spans)
+        span, parts = next(spans), spec._component_specs
+        if isinstance(parts, TensorSpec):
+            return lambda flat: spec._from_components(flat[span.start])
+        if type(parts) is list and all(isinstance(part, TensorSpec) for part in parts):
+            return lambda flat: spec._from_components(list(flat[span]))
         return lambda flat: nest.pack_sequence_as(spec, flat[span], expand_composites=True)
     packers = [_packer(child, spans) for child in nest.children(spec)]
     if type(spec) is tuple:

@@ -7,7 +7,6 @@ import collections
 import os
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -49,17 +48,23 @@ class _Slot:
 class _Line:
     """What the workers share with the consumer, under the lock of its signal."""
 
-    def __init__(self, source: Iterator[Chunk], capacity: int, weigh: Weigh, lock: Any) -> None:
-        self.source, self.room, self.weigh = source, capacity, weigh
+    def __init__(
+        self, run: Run, source: Iterator[Chunk], capacity: int, weigh: Weigh, signal: Any
+    ) -> None:
+        self.run, self.source, self.room, self.weigh = run, source, capacity, weigh
         self.slots: collections.deque[_Slot] = collections.deque()
-        self.has_room = threading.Condition(lock)
+        self.signal, self.has_room = signal, threading.Condition(signal._lock)
         self.reading = threading.Lock()  # held by the one worker that may advance the source
-        self.is_over = False
+        self.is_over, self.process = False, os.getpid()
+        run.lines[self] = None
 
     def stop(self) -> None:
-        with self.has_room:
-            self.is_over = True
-            self.has_room.notify_all()
+        self.run.lines.pop(self, None)
+        if self.process == os.getpid():  # after a fork, nobody would release the lock
+            with self.signal:
+                self.is_over = True
+                self.has_room.notify_all()
+                self.signal.notify_all()
 
 
 def new_signal() -> threading.Condition:
@@ -70,12 +75,13 @@ def new_signal() -> threading.Condition:
 class Ahead:
     """A stream that threads read ahead of its consumer, and apply `task` to.
 
-    `capacity` counts tasks, or if there is none, what `weigh` says. Streams that share a `signal` can be
-    waited for together.
+    `capacity` counts tasks, or if there is none, what `weigh` says. Streams that share a `signal`
+    can be waited for together.
     """
 
     def __init__(
         self,
+        run: Run,
         source: Iterator[Chunk],
         capacity: int,
         task: Task | None = None,
@@ -85,19 +91,18 @@ class Ahead:
         weigh: Weigh = lambda chunk: chunk.count,
     ) -> None:
         self._signal = signal = signal or new_signal()
-        self._line = line = _Line(source, capacity, weigh, signal._lock)  # type: ignore[attr-defined]
-        self._ordered, self._process = ordered, os.getpid()
+        self._line = line = _Line(run, source, capacity, weigh, signal)
+        self._ordered = ordered
         self._taken: collections.deque[Chunk] = collections.deque()
         for _ in range(threads):
             worker = threading.Thread(
                 target=_work, args=(line, task, signal), name="tapeflow-data", daemon=True
             )
-            _workers[worker] = weakref.ref(line)
+            _workers[worker] = run
             worker.start()
 
     def __del__(self) -> None:
-        if self._process == os.getpid():
-            self._line.stop()
+        self._line.stop()
 
     def __iter__(self) -> Ahead:
         return self
@@ -118,11 +123,12 @@ class Ahead:
     def __next__(self) -> Chunk:
         line = self._line
         while not self._taken:
-            if self._process != os.getpid():
+            if line.process != os.getpid():
                 message = "This iterator's threads stayed behind at a fork. Make a new iterator."
                 raise errors.FailedPreconditionError(None, None, message)
             with self._signal:
                 while (slot := self._finished()) is None:
+                    line.run.check()
                     if line.is_over and not line.slots:
                         raise StopIteration
                     self._signal.wait()
@@ -142,6 +148,7 @@ def _work(line: _Line, task: Task | None, signal: threading.Condition) -> None:
     with executing_on(None):
         while _work_once(line, task, signal):
             pass
+    del _workers[threading.current_thread()]
 
 
 def _work_once(line: _Line, task: Task | None, signal: threading.Condition) -> bool:
@@ -149,7 +156,9 @@ def _work_once(line: _Line, task: Task | None, signal: threading.Condition) -> b
         with signal:
             while line.room <= 0 and not line.is_over:
                 line.has_room.wait()
-            if line.is_over:
+            if line.is_over or line.run.is_cancelled:
+                line.is_over = True
+                signal.notify_all()
                 return False
         try:
             chunk = next(line.source, None)
@@ -179,18 +188,15 @@ def _work_once(line: _Line, task: Task | None, signal: threading.Condition) -> b
     return True
 
 
-_workers: weakref.WeakKeyDictionary[threading.Thread, weakref.ref[_Line]] = (
-    weakref.WeakKeyDictionary()
-)
+_workers: dict[threading.Thread, Run] = {}
 
 
 @atexit.register
 def _stop_all() -> None:
     """Python kills a daemon thread where it stands, which native code may not survive."""
-    alive = [worker for ref in _workers.keyrefs() if (worker := ref()) and worker.is_alive()]
-    for worker in alive:
-        if line := _workers[worker]():
-            line.stop()
+    alive = _workers.copy()
+    for run in alive.values():
+        run.cancel()
     deadline = time.monotonic() + _EXIT_PATIENCE
-    for worker in alive:
+    for worker in filter(threading.Thread.is_alive, alive):
         worker.join(max(0.0, deadline - time.monotonic()))
