@@ -20,11 +20,13 @@ from tapeflow._api import (
     devices,
     differentiation,
     exchange,
+    exporting,
     files,
     functions,
     images,
     indexing,
     linear_algebra,
+    loading,
     maths,
     media,
     networks,
@@ -47,7 +49,9 @@ TABLES = (
     *(devices, exchange, profiling, plugins, media),
     files,
     checkpoints,
+    exporting,
     text,
+    loading,
 )
 
 # For each namespace, its names. Each is an attribute of a module under tapeflow, or, where the

@@ -13,7 +13,8 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.dtypes import DType
 from tapeflow._core.tensor import Array
 from tapeflow._formats.filesystems import open_binary, reporting
-from tapeflow._library.lookup import LookupTable, TableInitializer, lasting
+from tapeflow._formats.saving.assets import Asset
+from tapeflow._library.lookup import LookupTable, TableInitializer
 from tapeflow._ops import csv_fields, strings, tables
 from tapeflow._ops.table_storage import StaticTable
 
@@ -117,8 +118,8 @@ class TextFileInitializer(TableInitializer):
         _check_index("value", value_index, self.value_dtype)
         if vocab_size is not None and vocab_size <= 0:
             raise ValueError(f"TextFileInitializer: `vocab_size` is {vocab_size}, not positive.")
-        path = os.fspath(filename) if isinstance(filename, os.PathLike) else filename
-        self._filename = lasting(path, dtypes.string)
+        asset = filename if isinstance(filename, Asset) else Asset(filename)
+        self._filename = self._track_trackable(asset, "_filename").asset_path
         self._needs_trace = self._filename._value is None
         self._attrs = {
             "key_index": key_index,

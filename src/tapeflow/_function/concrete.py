@@ -26,7 +26,7 @@ from tapeflow._function.signature import Arguments, conform, fits, replace_leave
 from tapeflow._graph.operations import FunctionGraph
 from tapeflow._ops.variables import Variable
 
-_PLAIN = (TensorSpec, bool, int, float, complex, str, bytes, dtypes.DType)
+_PLAIN = (TensorSpec, bool, int, float, complex, str, bytes, dtypes.DType, TensorShape)
 _numbers = itertools.count()
 
 
@@ -233,10 +233,22 @@ def _drop_trailing_defaults(bound: inspect.BoundArguments) -> None:
         del bound.arguments[name]
 
 
+class UnknownArgument:
+    """Stands in a signature for an object, or for a variable, of which it keeps the spec."""
+
+    def __init__(self, value: Any) -> None:
+        self._kind, is_variable = type(value).__name__, isinstance(value, Variable)
+        self.held = TensorSpec(value.shape, value.dtype) if is_variable else None
+        self.trainable = is_variable and value.trainable
+
+    def __repr__(self) -> str:
+        return f"<{self._kind}>"
+
+
 def _spec_of(value: Any) -> Any:
     """Describes an argument without keeping the caller's objects alive."""
     if isinstance(value, Tensor):
         return TensorSpec(value.shape, value.dtype, value.name.removesuffix(":0"))  # type: ignore[attr-defined]
     if isinstance(value, CompositeTensor):
         return value._type_spec
-    return value if isinstance(value, _PLAIN) else None
+    return value if value is None or isinstance(value, _PLAIN) else UnknownArgument(value)

@@ -89,9 +89,19 @@ class Function(Trackable):
     def name(self) -> str:
         return getattr(self, "__name__", type(self.python_function).__name__)
 
+    def _list_all_concrete_functions(self) -> list[ConcreteFunction]:
+        """Returns the traces, having made the one for the input signature if there is one."""
+        if self.input_signature is not None:
+            self.get_concrete_function()
+        return [c for traces in list(self._traces.values()) for c in list(traces.values())]
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        traces = [] if save_type == "checkpoint" else self._list_all_concrete_functions()
+        return {f"trace_{index}": trace for index, trace in enumerate(traces)}
+
     def pretty_printed_concrete_signatures(self, verbose: bool = True) -> str:
         """Describes each trace, as its own `pretty_printed_signature` does."""
-        found = [c for traces in list(self._traces.values()) for c in list(traces.values())]
+        found = self._list_all_concrete_functions()
         return ("\n\n" if verbose else "\n").join(
             c.pretty_printed_signature(verbose) for c in found
         )
@@ -232,6 +242,9 @@ class _Method(Trackable):
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._function, name)
+
+    def _trackable_children(self, save_type: str = "checkpoint", **kwargs: Any) -> dict[str, Any]:
+        return self._function._trackable_children(save_type)
 
     def __reduce__(self) -> Any:
         return getattr, (self.__self__, self.__name__)

@@ -17,6 +17,7 @@ from tapeflow._core.dtypes import DType, int64
 from tapeflow._core.state import executing_on
 from tapeflow._core.tensor import Operand, Tensor, wrap
 from tapeflow._core.trackable import Trackable
+from tapeflow._library.trackable_resource import TrackableResource
 from tapeflow._ops import casting, comparisons, hashing, numerals, tables
 
 
@@ -84,7 +85,7 @@ def _on_values(keys: Any, lookup: Callable[[Any], Tensor]) -> Any:
     return lookup(keys)
 
 
-class LookupTable(Trackable, ABC):
+class LookupTable(TrackableResource, ABC):
     """What all tables share. One that is made inside a function is made once, as it is traced."""
 
     def __init__(self, key_dtype: Any, value_dtype: Any, name: str) -> None:
@@ -96,9 +97,6 @@ class LookupTable(Trackable, ABC):
     @abstractmethod
     def _create_resource(self) -> Any:
         """Returns the handle of a new, empty table."""
-
-    def _initialize(self) -> None:
-        """Gives the table behind `resource_handle` its first entries."""
 
     @property
     def key_dtype(self) -> DType:
@@ -206,6 +204,8 @@ class StaticVocabularyTable(LookupTable):
             if initializer.value_dtype is not int64:
                 raise TypeError(f"A vocabulary's ids are int64, not {initializer.value_dtype!r}.")
         self._table = None if initializer is None else StaticHashTable(initializer, -1)
+        if self._table is not None:
+            self._track_trackable(self._table, "_table")
         self._num_oov_buckets = num_oov_buckets
         super().__init__(wanted, int64, name or ("hash_table" if self._table else "hash_bucket"))
 

@@ -37,8 +37,8 @@ class Library:
     def __init__(self, proto: Message | None = None) -> None:
         self.proto = messages.graph.FunctionDefLibrary() if proto is None else proto
         self.item_types = lists.ItemTypes()
-        # What writes a custom gradient's node, where there is a way to keep the gradient.
-        self.custom_gradient: Callable[[Writer, Node, str], list[Ref]] | None = None
+        # Writes a custom gradient's node and returns its outputs, if it can keep the gradient.
+        self.custom_gradient: Callable[[Writer, Node, str], list[Ref] | None] = lambda *_: None
 
     def add(self, name: str, body: Body, outputs: Sequence[str] = ()) -> Message:
         """Adds and returns a FunctionDef. The captures that are not inputs become constants."""
@@ -112,8 +112,8 @@ class Writer(NodeWriter):
             outputs = self._branch(node, inputs, name)
         elif op.name == "While":
             outputs, hidden = self._loop(node, inputs, name), 2
-        elif op.name == "IdentityN" and attrs and self.library.custom_gradient:
-            outputs = self.library.custom_gradient(self, node, name)
+        elif op.name == "IdentityN" and (kept := self.library.custom_gradient(self, node, name)):
+            outputs = kept
         elif op.name in lists.DECOMPOSITIONS:
             outputs = [lists.DECOMPOSITIONS[op.name](self, *inputs, **attrs)]
         else:

@@ -31,7 +31,9 @@ def graph_def(graph: FunctionGraph, add_shapes: bool = False) -> Message:
         name = tensor.name.partition(":")[0]
         writer.bind(tensor, writer.placeholder(name, tensor.dtype, tensor.shape).text)
     last = writer.write_in_order(graph.nodes)
-    for tensor in graph.outputs:
+    for index, tensor in enumerate(graph.outputs):
+        if tensor.name == (f"Identity_{index}:0" if index else "Identity:0"):  # it is frozen
+            continue
         writer.identity(writer.ref(tensor))
         proto.node[-1].input.extend([f"^{last}"] if last else [])
     for node in () if add_shapes else proto.node:

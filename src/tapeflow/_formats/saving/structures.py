@@ -48,6 +48,13 @@ def encode(value: Any) -> Message:
     return messages.structure.StructuredValue(**_fields(value))
 
 
+def can_encode(value: Any) -> bool:
+    try:
+        return bool(_fields(value))
+    except TypeError:
+        return False
+
+
 def _fields(value: Any) -> dict[str, Any]:
     if value is None:
         return {"none_value": {}}
