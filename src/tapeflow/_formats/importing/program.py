@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -24,7 +25,7 @@ from tapeflow._formats.importing.functions import Definition
 from tapeflow._formats.importing.nodes import Node, base_dtype, by_name, node_of, port_named
 from tapeflow._formats.importing.running import Scope
 from tapeflow._formats.importing.schedule import MOST_NESTING
-from tapeflow._formats.importing.sharing import Resources
+from tapeflow._formats.importing.sharing import Resources, Unshared
 from tapeflow._formats.importing.values import tensor_of
 from tapeflow._function.function import Function
 from tapeflow._protos.messages import Message
@@ -81,8 +82,18 @@ class Program:
 
     def call(self, name: str, arguments: Sequence[Tensor]) -> list[Tensor]:
         """Executes the ops of one of the library's functions, as `run` does the graph's."""
-        self._require_ops(f"The function {name!r}", self.definition(name).needed.values())
+        self.require(name)
         return list(map(tensor_of, self.inline(name, arguments)))
+
+    def require(self, name: str) -> None:
+        """Raises NotFoundError, with all of their names, if a function needs ops that we lack."""
+        self._require_ops(f"The function {name!r}", self.definition(name).needed.values())
+
+    def without_sharing(self) -> Program:
+        """Returns this program, with the ops that make resources treated like any others."""
+        twin = copy.copy(self)
+        twin.resources = Unshared()
+        return twin
 
     def inline(self, name: str, arguments: Sequence[Any]) -> list[Any]:
         """As `call`, from and to the values of edges, for a function whose ops were checked."""

@@ -99,9 +99,8 @@ class Scope:
         for name in node.attrs:
             if name in schema.explicit:
                 given[name] = node.attr(name)
-            elif not (name[:1] == "_" or name in schema.inferred or name in schema.hints):
-                if name not in unread:
-                    self._refuse_unless_default(node, name)
+            elif name[:1] != "_" and name not in schema.attrs and name not in unread:
+                self._refuse_unless_default(node, name)
         attrs = dispatch.accept_attrs(op, given)
         tensors = list(map(tensor_of, inputs))
         try:

@@ -56,6 +56,13 @@ class Resources:
             return self._made[key]
 
 
+class Unshared(Resources):
+    def execute(
+        self, op: Op, inputs: Sequence[Tensor], attrs: Attrs, place: tuple[str, str]
+    ) -> Sequence[Tensor]:
+        return dispatch.execute(op, inputs, attrs)
+
+
 def _with_own_stream(attrs: Attrs) -> int:
     seed2 = seeds._SeedWithStream(attrs["seed2"])
     seed2.stream = seeds._new_stream(attrs["seed"], attrs["seed2"])
