@@ -2,16 +2,14 @@
 
 import contextlib
 import importlib
-import pkgutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tapeflow as tf
-from tapeflow import _ops
 from tapeflow._compiler.emit import NATIVE_OPS
-from tapeflow._core import dispatch
+from tapeflow._core import catalog, dispatch
 from tapeflow._core.op import REGISTRY, NoLoweringError
 from tapeflow._core.state import Target, executing_on
 
@@ -232,11 +230,22 @@ def test_forward_mode_matches_gradients(name):
     assert float(accumulator.jvp(total, "zero")) == pytest.approx(slope, tolerance, tolerance)
 
 
-def test_every_op_has_a_row():
-    for module in pkgutil.iter_modules(_ops.__path__, "tapeflow._ops."):
-        importlib.import_module(module.name)
+def test_every_op_has_a_row(monkeypatch):
+    catalog.load_all()
+    expand = dispatch.expand
+    monkeypatch.setattr(
+        dispatch, "expand", lambda op, *rest: seen.add(op.name) or expand(op, *rest)
+    )
     seen = {"StatefulPartitionedCall", "IdentityN"}  # they hold code, and have tests of their own
-    seen |= {"EagerPyFunc", "PyFunc", "PyFuncStateless", "PrintV2", "StringFormat", "_Alias"}
+    seen |= {
+        "EagerPyFunc",
+        "PyFunc",
+        "PyFuncStateless",
+        "Print",
+        "PrintV2",
+        "StringFormat",
+        "_Alias",
+    }
     seen |= {"If", "While", "CollectiveReduce", "_Pipeline"}
     seen |= {name for name in REGISTRY if name.startswith(("TensorList", "_List"))}
     for row in ROWS.values():
@@ -248,6 +257,6 @@ def test_every_op_has_a_row():
                 function(*tensors(row.arrays()))
             seen |= target.seen
     seen |= {name for name in REGISTRY if "Summary" in name or "FromTextFile" in name}  # use files
-    seen |= {"SaveV2", "RestoreV2", "MergeV2Checkpoints", "ShardedFilename", "ShardedFilespec"}
+    seen |= {name for name in REGISTRY if name.startswith(("Save", "Restore", "Sharded", "MergeV"))}
     assert not set(REGISTRY) - seen
     assert not set(NATIVE_OPS) - set(REGISTRY)

@@ -1,40 +1,51 @@
 """Writes `_core/op_index.py`, which says where each op is defined. Run it after adding an op:
 
-python tools/index_ops.py
+python tools/index_ops.py [--check]
 """
 
 import importlib
+import re
 import sys
 import textwrap
 from pathlib import Path
 
-from tapeflow._core import catalog, op, op_index
+from tapeflow._core import op, op_index
 
 HEADER = '"""The ops that each module defines. Written by tools/index_ops.py."""\n\n'
+PACKAGE = Path(op.__file__).parents[1]
+# What registers an op, at the top level of a module.
+DEFINING = re.compile(r"^from tapeflow\._core\.op import .*\b(op|Op|composed_op)\b", re.MULTILINE)
+
+
+def is_public(each):
+    """Leaves out our own ops, and those that hold a graph, which no caller has."""
+    attrs = each.schema.explicit.values()
+    return not each.name.startswith("_") and all(attr.kind != "func" for attr in attrs)
 
 
 def families():
     """Imports every op, and returns their names under the module that was being imported."""
-    found, register = {}, op.Op.__init__
+    homes, register = {}, op.Op.__init__
 
     def noting(self, *args, **kwargs):
         register(self, *args, **kwargs)
         frame = sys._getframe(1)
         while frame.f_code.co_name != "<module>":
             frame = frame.f_back
-        if not self.name.startswith("_"):
-            family = frame.f_globals["__name__"].removeprefix("tapeflow.")
-            found.setdefault(family, []).append(self.name)
+        homes[self] = frame.f_globals["__name__"].removeprefix("tapeflow.")
 
     op.Op.__init__ = noting
     # Start afresh, since importing tapeflow has registered some ops already.
-    for name in [name for name in sys.modules if name.startswith("tapeflow.")]:
-        if not name.startswith("tapeflow._core"):
-            del sys.modules[name]
-    del sys.modules["tapeflow"]
+    for name in [name for name in sys.modules if re.match(r"tapeflow($|\.(?!_core))", name)]:
+        del sys.modules[name]
     op.REGISTRY.clear()
-    catalog.FAMILIES = {}
-    importlib.import_module("tapeflow._api.raw_names")
+    for path in sorted(PACKAGE.glob("_*/**/[a-z]*.py")):
+        parts = path.relative_to(PACKAGE).with_suffix("").parts
+        if parts[0] == "_ops" or (parts[0] != "_capi" and DEFINING.search(path.read_text())):
+            importlib.import_module(".".join(("tapeflow", *parts)))
+    found = {}
+    for each in filter(is_public, homes):
+        found.setdefault(homes[each], []).append(each.name)
     return found
 
 
@@ -50,4 +61,8 @@ def source():
 
 
 if __name__ == "__main__":
-    Path(op_index.__file__).write_text(source())
+    index = Path(op_index.__file__)
+    if "--check" not in sys.argv:
+        index.write_text(source())
+    elif index.read_text() != source():
+        sys.exit("The index of ops is out of date. Run: python tools/index_ops.py")

@@ -43,6 +43,17 @@ EXPORTS = [
             parallel_stack rfftnd
         """,
     ),
+    Export(
+        "_library.quantization",
+        into=("quantization",),
+        names="""
+            fake_quant_with_min_max_args fake_quant_with_min_max_args_gradient
+            fake_quant_with_min_max_vars fake_quant_with_min_max_vars_gradient
+            fake_quant_with_min_max_vars_per_channel
+            fake_quant_with_min_max_vars_per_channel_gradient quantize_and_dequantize
+            quantize_and_dequantize_v2
+        """,
+    ),
     Export("_ops.clock", into=("",), names="timestamp"),
     Export("_core.specs", into=("",), names="NoneTensorSpec"),
 ]

@@ -204,15 +204,18 @@ class Operation:
 
     def _accepted_attrs(self, op: Op) -> Attrs:
         """Returns the kernel's attributes. As in TensorFlow, those that it lacks are dropped."""
-        schema, given = op.schema, {}
-        self._check_input_count(schema)
+        schema = op.schema
+        given = {name: value for name, value in self.attrs.items() if name in schema.explicit}
+        # Where the lists can differ in length, only the attributes tell them apart.
+        lengths = dispatch.accept_attrs(op, given) if schema.list_lengths else {}
+        self._check_input_count(schema, lengths)
         for name, value in self.attrs.items():
-            if name in schema.explicit:
-                given[name] = value
-            elif name in schema.inferred and self.inputs:
+            if name in schema.inferred and self.inputs:
                 index = _deciding_inputs(schema).get(name)
                 found = (
-                    op._attr(name, self.inputs, {}) if index is None else self.inputs[index].dtype
+                    op._attr(name, self.inputs, lengths)
+                    if index is None
+                    else self.inputs[index].dtype
                 )
                 if found is not value and found != (list(value) if type(value) is tuple else value):
                     message = f"{op.name}: `{name}` is set to {value!r}, but the inputs make it"
@@ -222,10 +225,16 @@ class Operation:
             given["container"] = prefix + given.get("container", "").removeprefix(prefix)
         return dispatch.accept_attrs(op, given)
 
-    def _check_input_count(self, schema: Schema) -> None:
+    def _check_input_count(self, schema: Schema, attrs: Attrs | None = None) -> None:
         in_lists = len(self.inputs) - len(schema.inputs) + schema.lists
         least = sum(arg.number_attr is not None for arg in schema.inputs) if schema.lists else 0
-        if in_lists < least or (in_lists % schema.lists if schema.lists else in_lists):
+        if schema.list_lengths and attrs:
+            is_wrong = in_lists != sum(schema.list_lengths(attrs))
+        else:
+            is_wrong = in_lists < least or bool(
+                in_lists % schema.lists if schema.lists else in_lists
+            )
+        if is_wrong:
             names = ", ".join(arg.name + "..." * arg.is_list for arg in schema.inputs)
             raise errors.invalid(f"{self.name} takes ({names}), but has {len(self.inputs)} inputs.")
 

@@ -72,7 +72,7 @@ def _trace_op(op: Op, inputs: list[Tensor], types: dict[str, DType]) -> Sequence
     if len(inputs) < len(schema.inputs):
         raise errors.invalid(f"{op.name} takes {len(schema.inputs)} inputs, not {len(inputs)}.")
     attrs = dispatch.accept_attrs(op, {k: v for k, v in types.items() if k not in schema.inferred})
-    inputs = dispatch.accept_inputs(op, schema.group(inputs), attrs)
+    inputs = dispatch.accept_inputs(op, schema.group(inputs, attrs), attrs)
     for name, dtype in types.items():
         if name in schema.inferred and (found := op._attr(name, inputs, attrs)) is not dtype:
             raise errors.invalid(f"{op.name}: `{name}` is {dtype!r}, but its inputs are {found!r}.")

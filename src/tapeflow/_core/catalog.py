@@ -10,14 +10,14 @@ from tapeflow._core.op import REGISTRY, Op
 from tapeflow._core.op_index import FAMILIES
 
 _PACKAGES = ("tapeflow._ops", "tapeflow._library.spellings")
-_HOMES = {name: family for family, names in FAMILIES.items() for name in names.split()}
+HOMES = {name: family for family, names in FAMILIES.items() for name in names.split()}
 
 
 def find_op(name: str) -> Op | None:
     """Returns the op of this name, or None. A name that the index lacks loads every family."""
     # An op is registered before its rules are, so wait for any thread that is importing it.
-    if name in _HOMES:
-        importlib.import_module(f"tapeflow.{_HOMES[name]}")
+    if name in HOMES:
+        importlib.import_module(f"tapeflow.{HOMES[name]}")
     elif name not in REGISTRY:
         load_all()
     return REGISTRY.get(name)

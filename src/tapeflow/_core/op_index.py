@@ -3,7 +3,8 @@
 FAMILIES = {
     "_autodiff.closures": "IdentityN",
     "_formats.checkpoints.ops": """
-        MergeV2Checkpoints RestoreV2 SaveV2 ShardedFilename ShardedFilespec
+        MergeV2Checkpoints Restore RestoreSlice RestoreV2 Save SaveSlices SaveV2 ShardedFilename
+        ShardedFilespec
     """,
     "_formats.events": """
         CloseSummaryWriter CreateSummaryFileWriter FlushSummaryWriter SummaryWriter
@@ -11,11 +12,44 @@ FAMILIES = {
     """,
     "_formats.file_ops": "MatchingFiles ReadFile WriteFile",
     "_formats.vocabularies": "InitializeTableFromTextFileV2",
-    "_library.spellings.batch_norm": """
-        FusedBatchNorm FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3 FusedBatchNormV2
-        FusedBatchNormV3
+    "_function.conditionals": "If",
+    "_function.loops": "While",
+    "_library.spellings.arrays": """
+        BatchToSpace Concat ConcatOffset DataFormatDimMap DataFormatVecPermute Empty Gather
+        InplaceAdd InplaceSub InplaceUpdate ListDiff MatrixDiag MatrixDiagPart MatrixDiagPartV2
+        MatrixDiagV2 MatrixSetDiag MatrixSetDiagV2 ParallelConcat ParallelDynamicStitch Reverse
+        ScatterNdNonAliasingAdd ShapeN SpaceToBatch TensorStridedSliceUpdate UniqueV2
+        UniqueWithCountsV2
     """,
-    "_library.spellings.identities": "DeepCopy DisableCopyOnRead GuaranteeConst Select Snapshot",
+    "_library.spellings.batch_norm": """
+        BatchNormWithGlobalNormalization FusedBatchNorm FusedBatchNormGrad FusedBatchNormGradV2
+        FusedBatchNormGradV3 FusedBatchNormV2 FusedBatchNormV3
+    """,
+    "_library.spellings.cells": "BlockLSTM BlockLSTMV2 GRUBlockCell LSTMBlockCell",
+    "_library.spellings.functions": """
+        ApproxTopK Conv ExtractVolumePatches FFTND IFFTND IRFFTND MatrixSolveLs RFFTND
+        TridiagonalMatMul
+    """,
+    "_library.spellings.identities": """
+        CheckNumericsV2 DeepCopy DisableCopyOnRead GuaranteeConst PreventGradient Print Select
+        Snapshot
+    """,
+    "_library.spellings.images": """
+        AdjustContrastv2 AdjustHue AdjustSaturation CropAndResizeGradBoxes CropAndResizeGradImage
+        DrawBoundingBoxes HSVToRGB ImageProjectiveTransformV2 ImageProjectiveTransformV3
+        NonMaxSuppression RGBToHSV SampleDistortedBoundingBox
+    """,
+    "_library.spellings.maths": """
+        AccumulateNV2 ApproximateEqual BatchMatMul BatchMatMulV3 Bincount Bucketize ClipByValue Div
+        InTopK Inv InvGrad LinSpace Mod NthElement PopulationCount SegmentMaxV2 SegmentMinV2
+        SegmentProdV2 SegmentSumV2 SparseMatMul ToBool TopK
+    """,
+    "_library.spellings.networks": """
+        BiasAddGrad BiasAddV1 Conv2DBackpropFilterV2 Conv2DBackpropInputV2 Conv3DBackpropFilter
+        Conv3DBackpropInput Dilation2D Dilation2DBackpropFilter Dilation2DBackpropInput
+        FusedPadConv2D FusedResizeAndPadConv2D LRNGrad MaxPoolGradGradV2 MaxPoolGradV2
+        MaxPoolGradWithArgmax MaxPoolV2 SoftmaxCrossEntropyWithLogits SoftplusGrad SoftsignGrad
+    """,
     "_library.spellings.optimizers": """
         ResourceApplyAdaMax ResourceApplyAdadelta ResourceApplyAdagrad ResourceApplyAdagradDA
         ResourceApplyAdagradV2 ResourceApplyAdam ResourceApplyAdamWithAmsgrad ResourceApplyAddSign
@@ -27,6 +61,28 @@ FAMILIES = {
         ResourceSparseApplyFtrl ResourceSparseApplyFtrlV2 ResourceSparseApplyKerasMomentum
         ResourceSparseApplyMomentum ResourceSparseApplyProximalAdagrad
         ResourceSparseApplyProximalGradientDescent ResourceSparseApplyRMSProp
+    """,
+    "_library.spellings.quantizing": """
+        FakeQuantWithMinMaxArgs FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVars
+        FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannel
+        FakeQuantWithMinMaxVarsPerChannelGradient QuantizeAndDequantize QuantizeAndDequantizeV2
+        QuantizeAndDequantizeV3 QuantizeAndDequantizeV4 QuantizeAndDequantizeV4Grad
+    """,
+    "_library.spellings.randomness": """
+        NonDeterministicInts ParameterizedTruncatedNormal RandomPoisson RngSkip
+        StatefulStandardNormalV2 StatefulTruncatedNormal StatefulUniform StatefulUniformFullInt
+        StatefulUniformInt StatelessRandomGammaV2 StatelessRandomGetAlg
+        StatelessRandomGetKeyCounterAlg StatelessRandomNormal StatelessRandomUniform
+        StatelessRandomUniformFullInt StatelessRandomUniformInt StatelessTruncatedNormal
+    """,
+    "_library.spellings.sparse": """
+        SparseFillEmptyRowsGrad SparseSegmentMeanGrad SparseSegmentMeanGradV2 SparseSegmentSqrtNGrad
+        SparseSegmentSqrtNGradV2 SparseSegmentSumGrad SparseSegmentSumGradV2 SparseSliceGrad
+    """,
+    "_library.spellings.tensor_lists": """
+        EmptyTensorList FakeParam OptionalFromValue OptionalGetValue OptionalHasValue OptionalNone
+        TensorListConcat TensorListGather TensorListPopBack TensorListPushBack TensorListScatter
+        TensorListScatterIntoExistingList TensorListScatterV2
     """,
     "_ops.activations": """
         BiasAdd Elu EluGrad LeakyRelu LeakyReluGrad Relu Relu6 Relu6Grad ReluGrad Selu SeluGrad
@@ -93,6 +149,9 @@ FAMILIES = {
     "_ops.image_encoding": "EncodeJpeg EncodeJpegVariableQuality EncodePng",
     "_ops.isotonic": "IsotonicRegression",
     "_ops.joining": "ConcatV2 Pack Split SplitV Unpack",
+    "_ops.list_layouts": """
+        TensorListConcatV2 TensorListElementShape TensorListResize TensorListSplit
+    """,
     "_ops.lists": """
         TensorListFromTensor TensorListGetItem TensorListLength TensorListReserve TensorListSetItem
         TensorListStack

@@ -49,12 +49,27 @@ class TensorList:
             return len(self._current())
 
     def with_item(self, index: int, value: Array, outline: Outline) -> TensorList:
+        return self._changed(index, value, max(self.length, index + 1), outline.join(self.item))
+
+    def resized(self, length: int) -> TensorList:
+        """Drops the items from `length` on, at a cost of O(1) each."""
+        result = self
+        for index in range(length, max(self.length, length + 1)):
+            result = result._changed(index, None, length, self.item)
+        return result
+
+    def _changed(
+        self, index: int, value: Array | None, length: int, item: Outline | None
+    ) -> TensorList:
         with self._lock:
             items = self._current()
-            result = TensorList(max(self.length, index + 1), outline.join(self.item), items)
+            result = TensorList(length, item, items)
             result._lock = self._lock
             self._items, self._change = None, (result, index, items.get(index))
-            items[index] = value
+            if value is None:
+                items.pop(index, None)
+            else:
+                items[index] = value
             return result
 
     def _current(self) -> dict[int, Array]:

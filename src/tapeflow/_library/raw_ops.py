@@ -12,11 +12,10 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
-from tapeflow._autodiff import closures  # noqa: F401 (registers IdentityN)
-from tapeflow._core import catalog, dispatch
+from tapeflow._core import dispatch
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, DType
-from tapeflow._core.op import REGISTRY, Attrs, Op
+from tapeflow._core.op import Attrs, Op
 from tapeflow._core.schema import REQUIRED, Arg, Attr
 from tapeflow._core.tensor import Tensor
 
@@ -162,15 +161,3 @@ def function_for(op: Op, by_position: bool = False) -> Callable[..., Any]:
     function.__doc__ = f"Runs {op!r}. Its `definition` lists the attributes."
     vars(function).update(__signature__=signature, definition=definition)
     return function
-
-
-def public_ops() -> list[str]:
-    """Leaves out our own ops, libraries', and those that hold a graph, which no caller has."""
-    catalog.load_all()
-    return [
-        name
-        for name, op in REGISTRY.items()
-        if _is_built_in(op)
-        and not name.startswith("_")
-        and all(a.kind != "func" for a in op.schema.explicit.values())
-    ]

@@ -14,8 +14,9 @@ from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import FLOATS, INDICES, INEXACT, NUMBERS, REALS, SIGNED, TypeSet
 from tapeflow._core.fast_paths import Binary, binary_function, unary_function
 from tapeflow._core.op import NoLoweringError, op
-from tapeflow._core.tensor import Array, Dims, Tensor
-from tapeflow._ops import casting, comparisons, complex_numbers, division, transcendental
+from tapeflow._core.outline import Outline, outline_of
+from tapeflow._core.tensor import Array, Tensor
+from tapeflow._ops import casting, comparisons, complex_numbers, division, lists, transcendental
 from tapeflow._ops.elementwise import elementwise, elementwise_op
 from tapeflow._ops.formulas import conj
 
@@ -52,11 +53,13 @@ add = binary_function(add_op, "add", "Returns x + y. Strings are joined.", other
 def add_n_op(inputs: list[Array]) -> Array:
     if any(array.shape != inputs[0].shape for array in inputs):
         raise ValueError("the shapes differ")
-    return functools.reduce(np.add, inputs)
+    return functools.reduce(lists.add_op.kernel if inputs[0].dtype.hasobject else np.add, inputs)
 
 
 @add_n_op.shape
-def _add_n_shape(inputs: list[Tensor]) -> Dims:
+def _add_n_shape(inputs: list[Tensor]) -> Any:
+    if inputs[0].dtype is dtypes.variant:
+        return functools.reduce(Outline.join, map(outline_of, inputs))
     shape = inputs[0].shape
     for tensor in inputs[1:]:
         if not shape.is_compatible_with(tensor.shape):

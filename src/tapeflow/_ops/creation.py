@@ -11,10 +11,12 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor, constant, convert_to_tensor
 from tapeflow._core.dtypes import ANY, INDICES_32, INDICES_64, NUMBERS, REALS, DType, TypeSet
 from tapeflow._core.op import Op, op
+from tapeflow._core.outline import outline_of
 from tapeflow._core.overloads import elementwise, overloadable
 from tapeflow._core.static import fixed_ints, fixed_shape, fixed_value, known_int, known_shape
 from tapeflow._core.tensor import Array, Dims, Operand, Tensor, quiet
-from tapeflow._ops import casting, comparisons, primitives, reductions, reshaping, sizes
+from tapeflow._core.tensor_list import TensorList
+from tapeflow._ops import casting, comparisons, lists, primitives, reductions, reshaping, sizes
 
 
 def _require_scalars(op_name: str, **inputs: Tensor) -> None:
@@ -96,6 +98,8 @@ def ones(
 
 @op("ZerosLike(x: T) -> y: T", T=ANY, differentiable=False)
 def zeros_like_op(x: Array) -> Array:
+    if x.dtype.hasobject and not x.ndim and type(x.item()) is TensorList:
+        return lists.zeroed(x)
     return np.full(x.shape, b"", object) if x.dtype.hasobject else np.zeros(x.shape, x.dtype)
 
 
@@ -106,8 +110,11 @@ def ones_like_op(x: Array) -> Array:
 
 @zeros_like_op.shape
 @ones_like_op.shape
-def _like_shape(x: Tensor) -> Dims:
-    return x._dims
+def _like_shape(x: Tensor) -> Any:
+    if x.dtype is not dtypes.variant:
+        return x._dims
+    whole = outline_of(x)
+    return whole._replace(item=whole.item and whole.item.varying())
 
 
 @zeros_like_op.lowering

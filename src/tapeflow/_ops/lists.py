@@ -63,12 +63,12 @@ def _outline(array: Array) -> Outline:
     return Outline(dtypes.BY_NUMPY[array.dtype], array.shape)
 
 
-def _encoded(shape: Any) -> Any:
+def encoded_shape(shape: Any) -> Any:
     dims = TensorShape(shape)._dims
     return -1 if dims is None else np.array([-1 if n is None else n for n in dims], np.int32)
 
 
-def _item_dims(name: str, item: Outline | None, encoded: Any, dtype: DType) -> Dims:
+def item_dims(name: str, item: Outline | None, encoded: Any, dtype: DType) -> Dims:
     """Merges what was written to a list with what its reader expects."""
     wanted = TensorShape(None)
     if encoded is not None and np.ndim(encoded):
@@ -83,7 +83,7 @@ def _item_dims(name: str, item: Outline | None, encoded: Any, dtype: DType) -> D
     return wanted.merge_with(item.dims)._dims
 
 
-def _zeros(name: str, dims: Any, dtype: DType) -> Array:
+def blank(name: str, dims: Any, dtype: DType) -> Array:
     if dtype is dtypes.variant:
         return TensorList(0, None, {}).boxed()
     if dims is None or None in dims:
@@ -107,12 +107,20 @@ def _check_index(name: str, index: Array, limit: float) -> int:
 def reserve_op(element_shape: Array, num_elements: Array, *, element_dtype: DType) -> Array:
     if num_elements.ndim or num_elements < 0:
         raise errors.invalid(f"TensorListReserve: a list cannot have {num_elements} elements.")
-    return TensorList(int(num_elements), None, {}).boxed()
+    return TensorList(int(num_elements), _declared(element_shape, element_dtype), {}).boxed()
+
+
+def _declared(shape: Array | None, dtype: DType) -> Outline | None:
+    """Returns what a new list's items will be, if that is known in full."""
+    if shape is None or not shape.ndim or (shape < 0).any() or dtype is dtypes.variant:
+        return None
+    return Outline(dtype, tuple(shape.tolist()))
 
 
 @reserve_op.shape
-def _reserve_shape(element_shape: Tensor, num_elements: Tensor, **_: Any) -> Outline:
-    return list_outline(known_int("TensorListReserve", "num_elements", num_elements), None)
+def _reserve_shape(element_shape: Tensor, num_elements: Tensor, *, element_dtype: DType) -> Outline:
+    count = known_int("TensorListReserve", "num_elements", num_elements)
+    return list_outline(count, _declared(element_shape._value, element_dtype))
 
 
 def reserve(size: Any, dtype: DType) -> Tensor:
@@ -209,7 +217,7 @@ def get_item_op(
     found = items.get(_check_index(name, index, items.length))
     if found is not None and items.item.dtype is element_dtype:
         return found
-    return _zeros(name, _item_dims(name, items.item, element_shape, element_dtype), element_dtype)
+    return blank(name, item_dims(name, items.item, element_shape, element_dtype), element_dtype)
 
 
 @get_item_op.shape
@@ -217,18 +225,18 @@ def _get_item_shape(
     input_handle: Tensor, index: Tensor, element_shape: Tensor, *, element_dtype: DType
 ) -> Outline:
     item = outline_of(input_handle).item
-    dims = _item_dims("TensorListGetItem", item, element_shape._value, element_dtype)
+    dims = item_dims("TensorListGetItem", item, element_shape._value, element_dtype)
     return Outline(element_dtype, dims) if item is None else item._replace(dims=dims)
 
 
 def get_item(items: Tensor, index: Any, dtype: DType, element_shape: Any) -> Tensor:
-    return get_item_op(items, index, _encoded(element_shape), element_dtype=dtype)
+    return get_item_op(items, index, encoded_shape(element_shape), element_dtype=dtype)
 
 
 @op("_ListItemOrZeros(items: variant, index: int32, shape: int32) -> item: dtype")
 def item_or_zeros_op(items: Array, index: Array, shape: Array, *, dtype: DType) -> Array:
     found = items.item().get(int(index))
-    return _zeros("_ListItemOrZeros", tuple(shape.tolist()), dtype) if found is None else found
+    return blank("_ListItemOrZeros", tuple(shape.tolist()), dtype) if found is None else found
 
 
 @item_or_zeros_op.shape
@@ -248,6 +256,13 @@ def _sum(a: Array | None, b: Array) -> Array:
     if a is None:
         return b
     return add_op.kernel(a, b) if b.dtype.hasobject else np.asarray(a + b)
+
+
+def zeroed(items: Array) -> Array:
+    """For a kernel: returns a list like this one, with zeros for its items."""
+    own = items.item()
+    zeros = {index: creation.zeros_like_op.kernel(item) for index, item in own.items().items()}
+    return TensorList(own.length, own.item and own.item.varying(), zeros).boxed()
 
 
 @op("_ListAddItem(items: variant, index: int32, item: T) -> output: variant", T=ANY)
@@ -321,19 +336,17 @@ def stack_op(
     name, items = "TensorListStack", input_handle.item()
     if num_elements not in (-1, items.length):
         raise errors.invalid(f"{name}: the list has {items.length} elements, not {num_elements}.")
-    dims, written = _item_dims(name, items.item, element_shape, element_dtype), items.items()
+    dims, written = item_dims(name, items.item, element_shape, element_dtype), items.items()
     if len(shapes := {array.shape for array in written.values()}) > 1:
         raise errors.invalid(f"{name}: the elements' shapes differ: {sorted(shapes)}.")
     dims = next(iter(shapes), dims)
     if items.length == 0:
         dims = tuple(size or 0 for size in dims or ())
-    return _stacked(
-        written, (items.length, *_zeros(name, dims, element_dtype).shape), element_dtype
-    )
+    return _stacked(written, (items.length, *blank(name, dims, element_dtype).shape), element_dtype)
 
 
 def _stacked(items: dict[int, Array], shape: tuple[int, ...], dtype: DType) -> Array:
-    result = _zeros("TensorListStack", shape, dtype)
+    result = blank("TensorListStack", shape, dtype)
     for index, array in items.items():
         if index < shape[0]:
             result[index, ...] = array
@@ -345,12 +358,12 @@ def _stack_shape(
     input_handle: Tensor, element_shape: Tensor, *, element_dtype: DType, num_elements: int
 ) -> Dims:
     outline = outline_of(input_handle)
-    dims = _item_dims("TensorListStack", outline.item, element_shape._value, element_dtype)
+    dims = item_dims("TensorListStack", outline.item, element_shape._value, element_dtype)
     return None if dims is None else (outline.length if num_elements < 0 else num_elements, *dims)
 
 
 def stack(items: Tensor, dtype: DType, element_shape: Any) -> Tensor:
-    return stack_op(items, _encoded(element_shape), element_dtype=dtype)
+    return stack_op(items, encoded_shape(element_shape), element_dtype=dtype)
 
 
 @op("_ListAsTensor(items: variant, shape: int32) -> tensor: dtype")
@@ -382,7 +395,7 @@ def _from_tensor_shape(tensor: Tensor, element_shape: Tensor) -> Outline:
     if dims == ():
         raise errors.invalid(f"{name}: a scalar has no rows to make a list of.")
     item = Outline(tensor.dtype, dims and dims[1:])
-    _item_dims(name, item, element_shape._value, tensor.dtype)
+    item_dims(name, item, element_shape._value, tensor.dtype)
     return list_outline(dims[0] if dims else None, item)
 
 

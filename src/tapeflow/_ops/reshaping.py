@@ -13,6 +13,7 @@ from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, INDICES_32, NUMBERS
 from tapeflow._core.op import Op, op
+from tapeflow._core.outline import outline_of
 from tapeflow._core.overloads import or_raise, overloadable, overloaded
 from tapeflow._core.schema import Ints
 from tapeflow._core.shapes import TensorShape, as_shape
@@ -42,8 +43,8 @@ def stop_gradient_op(input: Array) -> Array:
 
 @identity_op.shape
 @stop_gradient_op.shape
-def _same_shape(input: Tensor) -> Dims:
-    return input._dims
+def _same_shape(input: Tensor) -> Any:
+    return outline_of(input) if input.dtype is dtypes.variant else input._dims
 
 
 @op("EnsureShape(input: T) -> output: T", T=ANY, check_eagerly=True)

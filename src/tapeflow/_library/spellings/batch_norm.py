@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any, Literal
 
-from tapeflow._core.dtypes import TypeSet, bfloat16, float16, float32
+from tapeflow._core.dtypes import NUMBERS, TypeSet, bfloat16, float16, float32
 from tapeflow._core.op import composed_op
 from tapeflow._core.tensor import Tensor
-from tapeflow._library.spellings import check_dims
+from tapeflow._library.spellings import check_dims, with_gradient_of
 from tapeflow._ops import (
     arithmetic,
     casting,
@@ -108,7 +108,7 @@ def _backprop(
     if is_training:
         # The moments keep the values given, but depend on x for the sake of second derivatives.
         centre, spread = (
-            given + (own - reshaping.stop_gradient(own))
+            with_gradient_of(own, given)
             for given, own in zip((centre, spread), channels.moments(wide))
         )
     inverse = transcendental.rsqrt(spread + epsilon)
@@ -176,3 +176,14 @@ composed_op(
     T=_NARROW,
     U=_SINGLE,
 )(_backprop)
+
+
+@composed_op(
+    "BatchNormWithGlobalNormalization(t: T, m: T, v: T, beta: T, gamma: T) -> result: T", T=NUMBERS
+)
+def _global(
+    t: Tensor, m: Tensor, v: Tensor, beta: Tensor, gamma: Tensor,
+    *, variance_epsilon: float, scale_after_normalization: bool,
+) -> Tensor:  # fmt: skip
+    gain = transcendental.rsqrt(v + variance_epsilon)
+    return (t - m) * (gain * gamma if scale_after_normalization else gain) + beta
