@@ -117,20 +117,25 @@ class _Choice:
         signature = self.__signature__
         given = signature.bind(*args, **kwargs)
         given.apply_defaults()
-        offered = [trace.bound(signature).arguments for trace in self._saved]
+        offered = [trace.bound(signature) for trace in self._saved]
         for converting in False, True:
             for trace, expected in zip(self._saved, offered):
                 try:
-                    tensors = _fitted([*given.arguments.values()], [*expected.values()], converting)
+                    tensors = _fitted(_as_nest(given), _as_nest(expected), converting)
                 except _MismatchError:
                     continue
                 return trace.run(tensors)
-        options = "".join(f"\n  {_shown(expected)}" for expected in offered)
+        options = "".join(f"\n  {_shown(expected.arguments)}" for expected in offered)
         raise ValueError(
             f"Could not find a matching concrete function for `{self.__name__}` in the SavedModel. "
             f"It was called with\n  {_shown(given.arguments)}\nbut was saved "
             + (f"only for{options}" if options else "before it had been traced.")
         )
+
+
+def _as_nest(bound: inspect.BoundArguments) -> list[Any]:
+    """A trace takes all its keyword arguments in one order, whether or not they are declared."""
+    return [bound.args, dict(sorted(bound.kwargs.items(), key=lambda item: item[0]))]
 
 
 def _shown(arguments: Mapping[str, Any]) -> str:

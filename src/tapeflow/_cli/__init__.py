@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import builtins
-import os
 import sys
-from importlib.machinery import SourceFileLoader
-from types import ModuleType, TracebackType
+from typing import Any
 
-from tapeflow._api.aliasing import alias
+from tapeflow._cli.scripts import run_script
 from tapeflow._core.version import VERSION
 
 
@@ -28,11 +25,33 @@ def main() -> None:
     capi.add_argument("--cflags", action="store_true", help="print the flags for compiling")
     capi.add_argument("--libs", action="store_true", help="print the flags for linking")
     capi.add_argument("--prefix", metavar="DIR", help="install it under DIR as libtensorflow")
+    _add_model_commands(commands)
     if sys.argv[1:2] == ["capi"]:
         _build_c_library(capi, parser.parse_args())
+    elif sys.argv[1:2] in (["show"], ["predict"]):
+        from tapeflow._cli import models
+
+        models.main(sys.argv[1], parser.parse_args())
     else:
         # argparse must not see the script's own arguments, or it would drop a "--" among them.
-        _run_script(run, parser.parse_args(sys.argv[1:3]).script)
+        run_script(run, parser.parse_args(sys.argv[1:3]).script)
+
+
+def _add_model_commands(commands: Any) -> None:
+    show = commands.add_parser("show", help="print a model's signatures, variables and sizes")
+    show.add_argument("model", help="a SavedModel's folder, or a file that holds a GraphDef")
+    predict = commands.add_parser("predict", help="run one of a SavedModel's signatures")
+    predict.add_argument("model", help="a SavedModel's folder")
+    predict.add_argument(
+        "--input",
+        action="append",
+        default=[],
+        metavar="NAME=FILE.npy",
+        help="the array for one of the signature's inputs",
+    )
+    predict.add_argument("--signature", help="by default the only one, or serving_default")
+    predict.add_argument("--output", metavar="FILE.npz", help="save the outputs, not print them")
+    predict.add_argument("--tags", help="for a model with several graphs: such as serve,gpu")
 
 
 def _build_c_library(capi: argparse.ArgumentParser, options: argparse.Namespace) -> None:
@@ -54,50 +73,3 @@ def _build_c_library(capi: argparse.ArgumentParser, options: argparse.Namespace)
     flags += build.link_flags(prefix) if options.libs else []
     if flags:
         print(shlex.join(flags))
-
-
-def _run_script(run: argparse.ArgumentParser, script: str) -> None:
-    path = os.path.abspath(script)
-    if os.path.isdir(path):
-        path = os.path.join(path, "__main__.py")
-    try:
-        with open(path, "rb") as file:
-            source = file.read()
-    except OSError as error:
-        run.exit(2, f"tapeflow: can't open file {path!r}: [Errno {error.errno}] {error.strerror}\n")
-
-    sys.argv = sys.argv[2:]
-    if not sys.flags.safe_path:
-        sys.path[0] = os.path.dirname(os.path.realpath(path))
-    alias()
-    _run_as_main(source, path)
-
-
-def _run_as_main(source: bytes, path: str) -> None:
-    # runpy would put the old __main__ back, while threads and exit handlers still need this one.
-    module = sys.modules["__main__"] = ModuleType("__main__")
-    vars(module).update(
-        __file__=path,
-        __cached__=None,
-        __builtins__=builtins,
-        __loader__=SourceFileLoader("__main__", path),
-    )
-    try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    except SystemExit:
-        raise
-    except BaseException as error:
-        # The interpreter is left to report it, and so picks the exit status, for Ctrl-C too.
-        _report_from(error.__traceback__ and error.__traceback__.tb_next)
-        raise
-
-
-def _report_from(start: TracebackType | None) -> None:
-    """Has the next uncaught exception shown without the frames before `start`."""
-    hook = sys.excepthook
-
-    def report(error_type: type[BaseException], error: BaseException, _: object) -> None:
-        sys.excepthook = hook
-        hook(error_type, error.with_traceback(start), start)
-
-    sys.excepthook = report
