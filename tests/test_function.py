@@ -139,6 +139,18 @@ def test_functions_keep_neither_instances_nor_arguments_alive():
     assert [reference() for reference in references] == [None, None]
 
 
+def test_variables_made_from_constants_in_one_trace_keep_their_own_values():
+    made = []
+
+    @tf.function
+    def build():
+        if not made:
+            made.extend(tf.Variable(float(number)) for number in range(8))
+
+    build()
+    assert [float(variable) for variable in made] == list(range(8))
+
+
 def test_a_new_variable_on_every_call_is_refused():
     with pytest.raises(ValueError, match="only once"):
         tf.function(lambda: tf.Variable(1.0) + 1)()

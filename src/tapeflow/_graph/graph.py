@@ -232,6 +232,8 @@ class Graph(Target):
 
     def evaluate(self, tensor: Tensor) -> Tensor:
         """Works out a tensor's value now, from the arguments of the call being traced."""
+        if tensor._value is not None:  # no node may keep it alive, so its id can come again
+            return wrap(tensor._value, tensor.dtype)
         pending: list[Any] = [tensor]
         while pending:
             top = pending[-1]
