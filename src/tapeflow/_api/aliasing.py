@@ -9,7 +9,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-from tapeflow._api import namespaces
+from tapeflow._api import keras_modules, namespaces
 from tapeflow._api.export import Export
 from tapeflow._core.version import TENSORFLOW_VERSION
 
@@ -99,6 +99,8 @@ class _AliasImporter:
         package, _, namespace = name.partition(".")
         if package != "tensorflow":
             return None
+        if namespace.partition(".")[0] in keras_modules.NAMES:
+            return keras_modules.spec_for(name)
         if namespace not in namespaces.NAMESPACES:
             namespaces.refuse_import(name)
             return None

@@ -25,6 +25,8 @@ from tapeflow._api import (
     functions,
     images,
     indexing,
+    internals,
+    keras_modules,
     linear_algebra,
     loading,
     maths,
@@ -42,6 +44,7 @@ from tapeflow._api import (
 from tapeflow._api.export import Export
 
 TABLES = (
+    internals,
     pipelines,
     composites,
     *(basics, runtime, functions, control, autograph, differentiation, batching),
@@ -99,6 +102,9 @@ def _populate(module: ModuleType, path: str) -> None:
     def __getattr__(name: str) -> Any:
         if name == "__all__":
             return [name for name in listed() if not name.startswith("_")]
+        if not path and name in keras_modules.NAMES:
+            setattr(module, name, value := keras_modules.find(name))
+            return value
         if name not in sources:
             raise AttributeError(_not_implemented(path, name), name=name, obj=module)
         home, attribute = sources[name]
@@ -134,6 +140,8 @@ class _NamespaceImporter:
         package, _, namespace = name.partition(".")
         if package != "tapeflow" or not namespace:
             return None
+        if namespace.partition(".")[0] in keras_modules.NAMES:
+            return keras_modules.spec_for(name)
         if namespace in NAMESPACES:
             return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
         if not namespace.startswith("_"):
@@ -150,5 +158,7 @@ class _NamespaceImporter:
 def install() -> None:
     for table in TABLES:
         declare(table.EXPORTS)
+    for private, public in internals.MIRRORS.items():
+        _namespace(private).update(NAMESPACES[public])
     _populate(sys.modules["tapeflow"], "")
     sys.meta_path.insert(0, _NamespaceImporter())

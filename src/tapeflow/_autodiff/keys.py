@@ -20,11 +20,16 @@ def key_of(tensor: Tensor) -> int:
     return tensor._key
 
 
+def acts_as_variable(value: Any) -> bool:
+    """A library's wrapper, such as Keras's, says so by this attribute, and has a `handle`."""
+    return isinstance(value, Variable) or hasattr(value, "_should_act_as_resource_variable")
+
+
 def stand_in(value: Any, role: str) -> Tensor:
     """Returns the tensor to which a value's derivatives belong."""
     if isinstance(value, CompositeTensor):
         value = differentiable_part(value)
-    if isinstance(value, Variable):
+    if acts_as_variable(value):
         return value.handle
     if not isinstance(value, Tensor):
         raise TypeError(f"{role} must be a tensor or a variable, not a {type(value).__name__}.")

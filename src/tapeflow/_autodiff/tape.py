@@ -11,7 +11,13 @@ import numpy as np
 
 from tapeflow._autodiff import overrides
 from tapeflow._autodiff.backward import Gradient, backpropagate
-from tapeflow._autodiff.keys import DIFFERENTIABLE, differentiable_part, key_of, stand_in
+from tapeflow._autodiff.keys import (
+    DIFFERENTIABLE,
+    acts_as_variable,
+    differentiable_part,
+    key_of,
+    stand_in,
+)
 from tapeflow._autodiff.recording import Recording
 from tapeflow._core import errors, nest
 from tapeflow._core.composite import CompositeTensor
@@ -62,6 +68,8 @@ class GradientTape:
         for item in nest.flatten(tensor, expand_composites=True):
             if isinstance(item, Variable):
                 self._recording.watch_variable(item)
+            elif acts_as_variable(item):
+                self._recording.watch(item.handle)
             elif isinstance(item, Tensor):
                 self._recording.watch(item)
             else:
