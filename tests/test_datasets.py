@@ -298,6 +298,16 @@ def test_listing_files(tmp_path):
         Dataset.list_files(tmp_path / "*.csv")
 
 
+def test_older_spellings():
+    older, numbers = tf.data.experimental, Dataset.range(3)
+    assert values(numbers.apply(older.map_and_batch(tf.square, 2))) == [[0, 1], [4]]
+    assert values(numbers.apply(older.parallel_interleave(Dataset.range, 2))) == [0, 0, 1]
+    assert values(numbers.apply(older.enumerate_dataset(5))) == [(5, 0), (6, 1), (7, 2)]
+    assert values(older.from_list([[1], [2, 3]])) == [[1], [2, 3]]
+    padded = Dataset.from_tensors({"x": 5}).apply(older.pad_to_cardinality(2))
+    assert values(padded) == [{"x": 5, "valid": True}, {"x": 0, "valid": False}]
+
+
 def test_options_merge_along_a_pipeline():
     first, second = tf.data.Options(), tf.data.Options()
     first.deterministic, first.threading.private_threadpool_size = False, 1

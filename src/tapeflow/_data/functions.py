@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tapeflow._compiler.executable import Executable
@@ -23,6 +24,7 @@ from tapeflow._graph.passes import prune
 _FEWEST_TOGETHER = 12  # elements that repay a run of the vectorised graph
 _MOST_VALUES = 1 << 20  # that such a run may compute
 _MOST_PARSED = 256  # records, whose defaults may be much larger than they are
+_LONGEST_RUN, _RUN_BYTES = 32, 1 << 17  # of the rows that a thread takes at once
 
 converted = Runtime(recursive=True).callee  # which knows builtins too, such as `len`
 
@@ -60,6 +62,7 @@ class Traced:
         self.dtypes, self.executable = takes.dtypes, Executable(self.body)
         nodes = list(_all_nodes(self.body))
         self.is_stateful = any(node.op.stateful and not node.op.replay_rule for node in nodes)
+        self.calls_python = any("PyFunc" in node.op.name for node in nodes)
         # Each seeded random op's stream, with the state that it starts in.
         seeded = (n.attrs["seed2"] for n in nodes if n.attrs.get("seed") or n.attrs.get("seed2"))
         cells = [seed.stream._array.item() for seed in seeded if hasattr(seed, "stream")]
@@ -104,6 +107,7 @@ class Bound:
 
     def __init__(self, traced: Traced, captured: Sequence[EagerTensor]) -> None:
         self.traced, self._captured = traced, captured
+        self._run_length = 1
 
     def start(self, run: Run) -> None:
         """Rewinds seeded random ops for each new iterator, as TensorFlow does."""
@@ -126,22 +130,36 @@ class Bound:
         except errors.OutOfRangeError as error:  # which a consumer would take for the end
             raise errors.invalid(f"A dataset's function ran out of range: {error}") from error
 
-    def pieces(self, upstream: Stream, parses: bool = False) -> Stream:
-        """Cuts a stream into what one call can take: single rows, or stacks of small ones.
+    def pieces(self, upstream: Stream, parses: bool = False, shared: bool = False) -> Stream:
+        """Cuts a stream into what `apply` takes: single rows, or stacks of small ones.
 
         If it `parses`, a row may come with its record parsed, and is then of use only to `apply`.
+        If the pieces are `shared` among threads, small rows go several at a time.
         """
         for chunk in upstream:
             if chunk.count <= 1:
                 yield chunk
             elif stacks := self._stacks(chunk):
                 yield from stacks
-            elif parses and self.traced.parser:
-                for start in range(0, chunk.count, _MOST_PARSED):
-                    part = chunk[start : start + _MOST_PARSED]
-                    yield from map(chunks.single, self.traced.parser.extended(part))
             else:
-                yield from map(chunks.single, chunk.rows)
+                rows = iter(self._rows(chunk, self.traced.parser if parses else None))
+                while run := list(itertools.islice(rows, self._run_length if shared else 1)):
+                    yield Chunk(len(run), run)
+
+    @staticmethod
+    def _rows(chunk: Chunk, parser: Parser | None) -> Iterable[Row]:
+        if parser is None:
+            return chunk.rows
+        parts = (chunk[i : i + _MOST_PARSED] for i in range(0, chunk.count, _MOST_PARSED))
+        return itertools.chain.from_iterable(map(parser.extended, parts))
+
+    def apply_shared(self, piece: Chunk) -> list[Chunk]:
+        """As `apply`, and learns how many rows repay a handover between threads."""
+        results = self.apply(piece)
+        if results[0].count and not self.traced.calls_python:
+            size = chunks.row_bytes(piece) + chunks.row_bytes(results[0])
+            self._run_length = max(1, min(2 * piece.count, _LONGEST_RUN, _RUN_BYTES // (size + 1)))
+        return results
 
     def _stacks(self, chunk: Chunk) -> list[Chunk]:
         if chunk.count < _FEWEST_TOGETHER or (vectorised := self.traced.vectorised) is None:
@@ -166,9 +184,9 @@ class Bound:
         """Returns the results for one of `pieces`: one chunk for all, or one for each element."""
         if piece.error:
             return [piece]
-        if piece.count > 1:
+        if piece.count > 1 and piece.columns is not None:
             try:
-                return [Chunk(piece.count, None, self._run(self.traced.vectorised, piece.columns))]  # type: ignore[arg-type]
+                return [Chunk(piece.count, None, self._run(self.traced.vectorised, piece.columns))]
             except errors.OpError:
                 pass  # each element will have its own result or error
         return list(map(self._outcome, piece.rows))

@@ -57,6 +57,3 @@ class HandleSpec(TypeSpec):
 
     def _from_components(self, components: Tensor) -> Any:
         return self.value_type(self._structure, components)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(map(repr, self._serialize()))})"

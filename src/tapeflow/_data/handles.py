@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -59,7 +60,8 @@ def _as_argument(value: Any) -> Argument:
     return Argument([tensor for item in items for tensor in item.tensors], bind)
 
 
-class _Step(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Step:
     run: Callable[[Sequence[Array]], Sequence[Array]]
     outlines: Sequence[Outline]
     name: str

@@ -42,13 +42,14 @@ def _mapped(source: Plan, function: Bound, calls: int | None, in_order: bool | N
 
     def chunks(run: Run) -> Stream:
         function.start(run)
-        pieces = run.watched(function.pieces(source.chunks(run), parses=True))
-        if calls is None or (settings.op_determinism and function.traced.is_stateful):
+        shared = calls is not None and not (settings.op_determinism and function.traced.is_stateful)
+        pieces = run.watched(function.pieces(source.chunks(run), parses=True, shared=shared))
+        if calls is None or not shared:
             return (result for piece in pieces for result in function.apply(piece))
         threads = workers.thread_count(calls, run)
         capacity = threads * (4 if calls == AUTOTUNE else 2)
         return workers.ahead(
-            run, pieces, capacity, function.apply, threads, run.keeps_order(in_order)
+            run, pieces, capacity, function.apply_shared, threads, run.keeps_order(in_order)
         )
 
     return Plan(chunks, source.cardinality, source)
