@@ -14,7 +14,7 @@ from tapeflow._core import op, op_index
 HEADER = '"""The ops that each module defines. Written by tools/index_ops.py."""\n\n'
 PACKAGE = Path(op.__file__).parents[1]
 # What registers an op, at the top level of a module.
-DEFINING = re.compile(r"^from tapeflow\._core\.op import .*\b(op|Op|composed_op)\b", re.MULTILINE)
+DEFINING = re.compile(r"^from tapeflow\._core\.op import .*\b(op|composed_op)\b", re.MULTILINE)
 
 
 def is_public(each):

@@ -11,9 +11,10 @@ FAMILIES = {
         WriteRawProtoSummary WriteSummary
     """,
     "_formats.file_ops": "MatchingFiles ReadFile WriteFile",
-    "_formats.vocabularies": "InitializeTableFromTextFileV2",
-    "_function.conditionals": "If",
-    "_function.loops": "While",
+    "_library.spellings.anonymous_tables": """
+        AnonymousHashTable AnonymousMutableDenseHashTable AnonymousMutableHashTable
+        AnonymousMutableHashTableOfTensors
+    """,
     "_library.spellings.arrays": """
         BatchToSpace Concat ConcatOffset DataFormatDimMap DataFormatVecPermute Empty Gather
         InplaceAdd InplaceSub InplaceUpdate ListDiff MatrixDiag MatrixDiagPart MatrixDiagPartV2
@@ -47,8 +48,9 @@ FAMILIES = {
     "_library.spellings.networks": """
         BiasAddGrad BiasAddV1 Conv2DBackpropFilterV2 Conv2DBackpropInputV2 Conv3DBackpropFilter
         Conv3DBackpropInput Dilation2D Dilation2DBackpropFilter Dilation2DBackpropInput
-        FusedPadConv2D FusedResizeAndPadConv2D LRNGrad MaxPoolGradGradV2 MaxPoolGradV2
-        MaxPoolGradWithArgmax MaxPoolV2 SoftmaxCrossEntropyWithLogits SoftplusGrad SoftsignGrad
+        FractionalAvgPoolGrad FractionalMaxPoolGrad FusedPadConv2D FusedResizeAndPadConv2D LRNGrad
+        MaxPoolGradGradV2 MaxPoolGradV2 MaxPoolGradWithArgmax MaxPoolV2
+        SoftmaxCrossEntropyWithLogits SoftplusGrad SoftsignGrad
     """,
     "_library.spellings.optimizers": """
         ResourceApplyAdaMax ResourceApplyAdadelta ResourceApplyAdagrad ResourceApplyAdagradDA
@@ -79,6 +81,7 @@ FAMILIES = {
         SparseFillEmptyRowsGrad SparseSegmentMeanGrad SparseSegmentMeanGradV2 SparseSegmentSqrtNGrad
         SparseSegmentSqrtNGradV2 SparseSegmentSumGrad SparseSegmentSumGradV2 SparseSliceGrad
     """,
+    "_library.spellings.speech": "AudioSpectrogram Mfcc",
     "_library.spellings.tensor_lists": """
         EmptyTensorList FakeParam OptionalFromValue OptionalGetValue OptionalHasValue OptionalNone
         TensorListConcat TensorListGather TensorListPopBack TensorListPushBack TensorListScatter
