@@ -246,7 +246,7 @@ def test_every_op_has_a_row(monkeypatch):
         "StringFormat",
         "_Alias",
     }
-    seen |= {"If", "While", "CollectiveReduce", "_Pipeline"}
+    seen |= {"If", "While", "CollectiveReduce", "_Pipeline", "_NewStore", "_UseStore"}
     seen |= {name for name in REGISTRY if name.startswith(("TensorList", "_List"))}
     for row in ROWS.values():
         function = row.function

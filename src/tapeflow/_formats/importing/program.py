@@ -144,6 +144,10 @@ class Program:
         assignments = (node for node in self.nodes.values() if node.op == "Assign" and node.inputs)
         return {x.inputs[0].node for x in assignments if not x.attr("validate_shape", True)}
 
+    @functools.cached_property
+    def differentiates_arrays(self) -> bool:
+        return any(node.op == "TensorArrayGradV3" for node in self.nodes.values())
+
     def default_of(self, op: str, attr: str) -> Message:
         """Returns the AttrValue that the file gives as an attribute's default, or None."""
         ops = () if self._op_defs is None else self._op_defs.op

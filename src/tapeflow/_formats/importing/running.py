@@ -87,7 +87,7 @@ class Scope:
             if run is None:
                 raise ValueError("It is not part of a loop.")
             return run(self, node, *inputs)
-        except (ValueError, TypeError, IndexError) as error:
+        except (ValueError, TypeError, IndexError, AttributeError) as error:
             where = f" in {self.function!r}" if self.function else ""
             raise errors.invalid(f"{node}{where} cannot run. {error}") from error
 

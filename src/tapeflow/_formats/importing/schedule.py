@@ -128,8 +128,9 @@ class Loop(Node):
         """`own` are the frame's nodes, and `members` are those and the nodes of inner frames."""
         enters = [node for node in own if node.op in _ENTER]
         inputs = [_only_input(node) for node in enters]
-        super().__init__(name, "While", inputs, [x for node in enters for x in node.after], {})
         inner = {node.name: node for node in members}
+        after = [other for node in members for other in node.after if other not in inner]
+        super().__init__(name, "While", inputs, after, {})
         tests = [node for node in own if node.op == "LoopCond"]
         if len(tests) != 1:
             raise errors.invalid(f"The loop {name!r} has {len(tests)} LoopCond nodes, not one.")
@@ -148,7 +149,7 @@ class Loop(Node):
                     raise errors.invalid(f"{node} switches what is not the state of its loop.")
                 sides = Port(node.name, 0), Port(node.name, 1)
                 self.state |= dict.fromkeys(sides, self.state[node.inputs[0]])
-        fed = {*self.enters, *self.state}
+        fed = {*self.enters, *self.state, *map(Port, after)}
         for port in fed:
             inner.pop(port.node, None)
         self.test = plan(inner, fed, [Port(tests[0].name)], depth=depth + 1)
@@ -205,7 +206,8 @@ def _guarded(
         return port
 
     for node in order:
-        controls = [of_node.get(name, ()) for name in node.after]
+        # A ControlTrigger runs even if the nodes that it waits for do not.
+        controls = [of_node.get(x, ()) for x in node.after if node.op != "ControlTrigger"]
         if node.op in _MERGE:
             sides = [_joined([guards_of(port), *controls]) for port in node.inputs]
             of_node[node.name] = shared = _shared(node, sides)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tapeflow._core import dispatch, dtypes, seeds
 from tapeflow._core.op import Attrs, Op
@@ -14,12 +14,23 @@ from tapeflow._graph.graph import evaluated
 from tapeflow._ops import resources
 
 
+class Named(NamedTuple):
+    """A resource, and how it was made."""
+
+    handle: Tensor
+    name: str
+    op: Op
+    inputs: Sequence[Tensor]
+    attrs: Attrs
+
+
 class Resources:
     """What the nodes of one model or session share by name. Nothing else can reach it."""
 
     def __init__(self) -> None:
         self._made: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
+        self.named: list[Named] = []
         self.variables: dict[int, Any] = {}  # by the id of a handle, those that tapes may watch
 
     def execute(
@@ -43,6 +54,7 @@ class Resources:
             with init_scope():
                 (handle,) = dispatch.execute(op, operands, own)
             handle._key = new_key()
+            self.named.append(Named(handle, name or place[1], op, operands, attrs))
             return handle
 
         handle = self._once((op.name, attrs.get("container"), name or place), create)

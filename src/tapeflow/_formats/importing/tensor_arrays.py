@@ -10,6 +10,7 @@ from tapeflow._core.shapes import TensorShape
 from tapeflow._core.tensor import Tensor
 from tapeflow._formats.importing.nodes import Node
 from tapeflow._formats.importing.rules import rule
+from tapeflow._formats.importing.run_state import GradientArray, new_store
 from tapeflow._formats.importing.running import Scope
 from tapeflow._formats.importing.values import tensor_of
 from tapeflow._ops import lists, sizes
@@ -19,11 +20,14 @@ class _Handle(NamedTuple):
     dtype: DType
     element_shape: TensorShape
     grows: bool
+    gradients: Tensor | None  # their store, if the graph takes any
 
 
 def _array(node: Node, handle: Any, flow: Any) -> Any:
     from tapeflow._library.tensor_arrays import TensorArray  # most graphs have no use for it
 
+    if type(handle) is GradientArray:
+        return handle
     if type(handle) is not _Handle:
         raise TypeError("Its first input is not a TensorArray's handle.")
     return TensorArray(
@@ -39,8 +43,17 @@ def _array(node: Node, handle: Any, flow: Any) -> Any:
 @rule("TensorArrayV3", "handle: resource, flow: float32")
 def _create(scope: Scope, node: Node, size: Any) -> list[Any]:
     dtype, shape = node.attr("dtype"), node.attr("element_shape", TensorShape(None))
-    handle = _Handle(dtype, shape, node.attr("dynamic_size", False))
+    store = new_store() if scope.program.differentiates_arrays else None
+    handle = _Handle(dtype, shape, node.attr("dynamic_size", False), store)
     return [handle, lists.reserve(tensor_of(size), dtype)]
+
+
+@rule("TensorArrayGradV3", "grad_handle: resource, flow_out: float32")
+def _gradient(scope: Scope, node: Node, handle: Any, flow: Any) -> list[Any]:
+    if type(handle) is not _Handle or handle.gradients is None:
+        raise TypeError("Its first input is not the handle of one of the graph's own arrays.")
+    array = GradientArray(handle.gradients, node.attr("source"), handle.dtype, handle.element_shape)
+    return [array, array.flow]
 
 
 @rule("TensorArraySizeV3", "size: int32")
@@ -86,6 +99,6 @@ def _split(scope: Scope, node: Node, handle: Any, value: Any, lengths: Any, flow
     return [_array(node, handle, flow).split(tensor_of(value), tensor_of(lengths)).flow]
 
 
-@rule("TensorArrayCloseV3")
+@rule("TensorArrayCloseV3 StackClose StackCloseV2")
 def _close(scope: Scope, node: Node, handle: Any) -> list[Any]:
     return []

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tapeflow._core import nest
+from tapeflow._core import dispatch, nest
 from tapeflow._core.cell import held_spec
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.specs import TensorSpec
@@ -15,16 +15,20 @@ from tapeflow._core.tensor import Tensor
 from tapeflow._core.trackable import AutoTrackable
 from tapeflow._formats.importing.nodes import base_dtype
 from tapeflow._formats.importing.program import Program
+from tapeflow._formats.importing.sharing import Named
 from tapeflow._formats.loading import files, traces
 from tapeflow._formats.loading.objects import _SignatureMap
 from tapeflow._formats.loading.traces import LoadedConcreteFunction, Parameter, Recipe
 from tapeflow._formats.saving import structures
 from tapeflow._formats.saving.assets import Asset
+from tapeflow._library.trackable_resource import TrackableResource
+from tapeflow._ops import resources, tables
 from tapeflow._ops.variables import Variable
 from tapeflow._protos import messages, tensors
 from tapeflow._protos.messages import Message
 
 INIT_SIGNATURE = "__saved_model_init_op"
+_ENTRIES = ("table-keys", "table-values")
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 
 
@@ -85,6 +89,19 @@ class GraphModel(AutoTrackable):
         if restores and meta_graph.saver_def.restore_op_name:
             self.restore(files.variables_prefix(folder))
         self._run({}, [], self._initializers())
+        # Saving the model again needs an object for all that its functions use.
+        shared = self._program.resources
+        self._state = [_owner(x) for x in shared.named if id(x.handle) not in shared.variables]
+
+    @functools.cached_property
+    def graph(self) -> Any:
+        """The model's `tf.Graph`, whose tensors and operations `prune` takes."""
+        from tapeflow._formats.graphs.graph import Graph
+        from tapeflow._formats.graphs.imports import import_graph_def
+
+        with Graph().as_default() as graph:
+            import_graph_def(self._meta_graph.graph_def, name="")
+        return graph
 
     def restore(self, path: Any) -> None:
         """Gives the variables the values in the checkpoint that has this prefix."""
@@ -169,6 +186,37 @@ class GraphModel(AutoTrackable):
         if name not in self._program.nodes:
             raise KeyError(f"The graph has no operation named {name!r}.")
         return None
+
+
+class _Table(TrackableResource):
+    """One of the graph's tables, which is saved with its entries."""
+
+    _attribute_name = "table"
+
+    def __init__(self, named: Named) -> None:
+        self._named, self._resource_handle = named, named.handle
+
+    def _create_resource(self) -> Tensor:
+        _, name, op, inputs, attrs = self._named
+        return dispatch.execute(op, inputs, {**attrs, "shared_name": name})[0]
+
+    def _serialize_to_tensors(self) -> dict[str, Any]:
+        table = self._named.handle._value.item()  # type: ignore[union-attr]
+        types = {"Tkeys": table.key_dtype, "Tvalues": table.value_dtype}
+        return dict(zip(_ENTRIES, tables.export_op(self.resource_handle, **types)))
+
+    def _restore_from_tensors(self, restored_tensors: Mapping[str, Any]) -> None:
+        tables.import_op(self.resource_handle, *(restored_tensors[name] for name in _ENTRIES))
+
+
+def _owner(named: Named) -> Any:
+    """Returns None for a variable without a value, and for what is neither variable nor table."""
+    if named.op is not resources.handle_op:
+        return _Table(named) if "HashTable" in named.op.name else None
+    if not resources.is_initialized_op(named.handle):
+        return None
+    dtype, shape = named.attrs["dtype"], named.attrs["shape"]
+    return traces.variable_behind(named.handle, dtype, shape, name=named.name, trainable=False)
 
 
 def _name_of(element: Any) -> str:
