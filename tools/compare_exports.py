@@ -56,6 +56,7 @@ def tracking_state(tf, root):
     def variable(value, **options):
         value = tf.convert_to_tensor(value, options.pop("dtype", None))
         with tf.init_scope():
+            options.pop("shape", None)
             made = make(tf.zeros([], value.dtype), shape=tf.TensorShape(None), **options)
             root.state.append(made)
         return made.assign(value)
@@ -146,7 +147,7 @@ def main(python, *patterns):
         for name, row in ROWS.items():
             if not patterns or any(re.search(pattern, name) for pattern in patterns):
                 with reporting(name, "saving", failures):
-                    export(tf, row, Path(top, name.replace("/", "_")))
+                    export(tf, row, Path(top, re.sub(r"\W", "_", name)))
         return subprocess.call([python, __file__, "--check", top]) or bool(failures)
 
 

@@ -40,15 +40,16 @@ class Library:
         # Writes a custom gradient's node and returns its outputs, if it can keep the gradient.
         self.custom_gradient: Callable[[Writer, Node, str], list[Ref] | None] = lambda *_: None
 
-    def add(self, name: str, body: Body, outputs: Sequence[str] = ()) -> Message:
+    def add(self, name: str, body: Body) -> Message:
         """Adds and returns a FunctionDef. The captures that are not inputs become constants."""
         self.item_types.learn(body.nodes)
-        return self.define(name, body, outputs)
+        return self.define(name, body)
 
-    def define(self, name: str, body: Body, outputs: Sequence[str] = ()) -> Message:
+    def define(self, name: str, body: Body, in_loop: bool = False) -> Message:
         """As `add`, for a block of nodes whose lists are known already."""
         function = messages.graph.FunctionDef(signature={"name": name})
         writer = Writer(function.node_def, self, in_function=True)
+        writer.in_loop = in_loop
         for index, tensor in enumerate(body.inputs):
             label = tensor.name.partition(":")[0]
             arg = function.signature.input_arg.add(name=writer.names.take(_arg_name(label)))
@@ -59,8 +60,8 @@ class Library:
         if last := writer.write_in_order(body.nodes):
             function.signature.control_output.append(last)
             function.control_ret[last] = last
-        for tensor, label in itertools.zip_longest(body.outputs, outputs, fillvalue="identity"):
-            arg = function.signature.output_arg.add(name=writer.names.take(_arg_name(label)))
+        for tensor in body.outputs:
+            arg = function.signature.output_arg.add(name=writer.names.take("identity"))
             _describe(arg, tensor)
             function.ret[arg.name] = writer.identity(writer.ref(tensor)).text
         function.signature.is_stateful = any(map(is_stateful, body.nodes))
@@ -95,6 +96,8 @@ def is_stateful(node: Node) -> bool:
 
 class Writer(NodeWriter):
     """Writes traced nodes. Tell `library.item_types.learn` of all of a graph's nodes first."""
+
+    in_loop = False  # whether the nodes are a loop's body
 
     def __init__(self, nodes: Any, library: Library, in_function: bool = False) -> None:
         super().__init__(nodes, in_function)
@@ -161,8 +164,8 @@ class Writer(NodeWriter):
         node = self.add(op, name or op, inputs, **attrs)
         return [self.output(node, "output", dtype, index) for index, dtype in enumerate(types)]
 
-    def _function(self, stem: str, body: Body) -> tuple[str, str]:
-        return "func", self.library.define(function_name(stem), body).signature.name
+    def _function(self, stem: str, body: Body, in_loop: bool = False) -> tuple[str, str]:
+        return "func", self.library.define(function_name(stem), body, in_loop).signature.name
 
     def _control(self, node: Node, name: str, inputs: list[Ref], results: Any, **attrs: Any) -> Any:
         written = self.add(
@@ -176,6 +179,14 @@ class Writer(NodeWriter):
         return [self.output(written, "output", y.dtype, i) for i, y in enumerate(results)]
 
     def _branch(self, node: Node, inputs: list[Ref], name: str) -> list[Ref]:
+        if self.in_loop and any(x.dtype is dtypes.resource for x in inputs):
+            # In a loop's body TensorFlow forgets what a variable holds, which the branches'
+            # gradient needs. In a function that the body calls, it does not.
+            operands = list({id(x): x for x in node.inputs}.values())
+            called = self.library.define(
+                function_name("cond"), Body(operands, [node], node.outputs)
+            )
+            return self.call(called, list(map(self.ref, operands)), name)
         return self._control(
             node,
             name,
@@ -209,7 +220,7 @@ class Writer(NodeWriter):
             counting.inputs,
             T=_types(inputs),
             cond=self._function("while_cond", cond._replace(inputs=[counter, limit, *cond.inputs])),
-            body=self._function("while_body", counting),
+            body=self._function("while_body", counting, in_loop=True),
             parallel_iterations=("int", 10),
         )[2:]
 

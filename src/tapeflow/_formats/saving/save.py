@@ -99,7 +99,7 @@ class _Model:
         elif owns_resource(node):
             saved.resource.device = getattr(node, "_resource_device", "")
             creator = self._binder.bind(self._objects.resource_trace(node_id, "_create_resource"))
-            share_by_name(creator.definition.node_def, creator.definition.signature.name)
+            share_by_name(creator.definition.node_def, creator.definition.signature.name.strip("_"))
         else:
             saved.user_object.identifier = identifier_of(node)
             saved.user_object.version.producer = saved.user_object.version.min_consumer = 1

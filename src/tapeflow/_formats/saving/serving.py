@@ -172,7 +172,7 @@ class ServingGraph:
 
 
 def share_by_name(nodes: Sequence[Message], stem: str) -> None:
-    """In TensorFlow, a resource with no name belongs to one kernel, which a later run may not use."""
+    """In TensorFlow, an unnamed resource belongs to one kernel, which a later run may not use."""
     for index, node in enumerate(nodes):
         if "shared_name" in node.attr and not node.attr["shared_name"].s:
             node.attr["shared_name"].s = f"{stem}_{index}".encode()

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from tapeflow._core import nest
-from tapeflow._core.composite import CompositeTensor
+from tapeflow._core.composite import CompositeTensor, TypeSpec
 from tapeflow._core.specs import TensorSpec
 from tapeflow._core.tensor import Tensor
 from tapeflow._core.trackable import Trackable
 from tapeflow._formats.exporting.nodes import Names
 from tapeflow._formats.saving import structures
 from tapeflow._function.concrete import UnknownArgument
+from tapeflow._function.signature import Arguments
 from tapeflow._graph.graph import Body
 from tapeflow._protos import messages
 from tapeflow._protos.messages import Message
@@ -52,50 +53,65 @@ def _result_spec(value: Any) -> Any:
 
 
 def trace_of(concrete: Any) -> Trace:
-    graph, signature = concrete.graph, getattr(concrete, "_signature", None)
-    args, kwargs = concrete.structured_input_signature
-    parameters = {} if signature is None else signature.parameters
-    leading = [p.name for p in parameters.values() if p.kind < _Parameter.VAR_POSITIONAL]
-    rest = next((p.name for p in parameters.values() if p.kind is p.VAR_POSITIONAL), "args")
-    stems = [*leading, *(f"{rest}_{index}" for index in range(len(args)))]
+    graph, signature = concrete.graph, concrete._signature
+    bound = inspect.BoundArguments(signature, nest.map_structure(_argument_spec, concrete._specs))
+    for name, parameter in signature.parameters.items():
+        # Such a default is saved as None, so that is what a loader will pass.
+        default = parameter.default
+        if default is not parameter.empty and not structures.can_encode(default):
+            if concrete._keys.get(name) == Arguments(default).key:
+                bound.arguments[name] = None
+    inputs = _inputs_by_argument(bound, graph.inputs)
     # The graph takes the keyword-only parameters as they are declared, but a nest sorts them.
-    declared = [name for name in parameters if name in kwargs]
-    inputs, names, taken = iter(graph.inputs), Names(), {}
-    groups = [
-        *zip(stems, args),
-        *((k, kwargs[k]) for k in declared + sorted({*kwargs} - {*declared})),
-    ]
-    for stem, value in groups:
-        implied = stem if stem in parameters else _catch_all(parameters, stem in kwargs)
-        leaves = nest.flatten(value, expand_composites=True)
-        labels = [getattr(leaf, "name", None) for leaf in leaves if _is_input(leaf)]
-        taken[stem] = [
-            (names.take(stem if x in (None, implied) else x), next(inputs)) for x in labels
-        ]
-    pairs = [pair for stem in (*stems[: len(args)], *sorted(kwargs)) for pair in taken[stem]]
+    order = [*list(inputs)[: len(bound.args)], *sorted(bound.kwargs)]
+    tensors = {keyword: tensor for name in order for keyword, tensor in inputs[name].items()}
+    defaults = {
+        next(iter(inputs[name])): parameter.default
+        for name, parameter in signature.parameters.items()
+        if isinstance(parameter.default, Tensor) and len(inputs.get(name, ())) == 1
+    }
     return Trace(
         graph.name,
-        Body([tensor for _, tensor in pairs], graph.nodes, graph.outputs),
-        nest.map_structure(_argument_spec, (tuple(args), dict(kwargs))),
+        Body(list(tensors.values()), graph.nodes, graph.outputs),
+        (bound.args, bound.kwargs),
         concrete.structured_outputs,
-        getattr(concrete, "_arg_keywords", None) or [keyword for keyword, _ in pairs],
-        len(pairs),
+        getattr(concrete, "_arg_keywords", None) or list(tensors),
+        len(tensors),
         signature,
-        {
-            taken[name][0][0]: parameter.default
-            for name, parameter in parameters.items()
-            if isinstance(parameter.default, Tensor) and len(taken.get(name, ())) == 1
-        },
+        defaults,
     )
+
+
+def _inputs_by_argument(bound: inspect.BoundArguments, tensors: Any) -> dict[str, dict[str, Any]]:
+    """Shares out a graph's inputs, and names each after its spec or else after its argument."""
+    inputs, names, found = iter(tensors), Names(), {}
+    for parameter, given in bound.arguments.items():
+        match bound.signature.parameters[parameter].kind:
+            case _Parameter.VAR_POSITIONAL:
+                arguments = {f"{parameter}_{index}": value for index, value in enumerate(given)}
+            case _Parameter.VAR_KEYWORD:
+                arguments = {name: given[name] for name in sorted(given)}
+            case _:
+                arguments = {parameter: given}
+        for name, value in arguments.items():
+            labels = [getattr(spec, "name", None) for spec in _input_specs(value)]
+            keywords = [names.take(name if x in (None, parameter) else x) for x in labels]
+            found[name] = dict(zip(keywords, inputs))
+    return found
+
+
+def _input_specs(value: Any) -> list[Any]:
+    if isinstance(value, (TensorSpec, structures.VariableSpec)):
+        return [value]
+    if isinstance(value, TypeSpec):
+        return nest.flatten(value, expand_composites=True)
+    children = nest.children(value) if nest.is_nested(value) else ()
+    return [spec for child in children for spec in _input_specs(child)]
 
 
 def _catch_all(parameters: Any, by_keyword: bool) -> str | None:
     kind = _Parameter.VAR_KEYWORD if by_keyword else _Parameter.VAR_POSITIONAL
     return next((name for name, parameter in parameters.items() if parameter.kind is kind), None)
-
-
-def _is_input(leaf: Any) -> bool:
-    return isinstance(_argument_spec(leaf), (TensorSpec, structures.VariableSpec))
 
 
 def _argument_spec(leaf: Any) -> Any:
