@@ -13,8 +13,6 @@ from tapeflow._core import op, op_index
 
 HEADER = '"""The ops that each module defines. Written by tools/index_ops.py."""\n\n'
 PACKAGE = Path(op.__file__).parents[1]
-# What registers an op, at the top level of a module.
-DEFINING = re.compile(r"^from tapeflow\._core\.op import .*\b(op|composed_op)\b", re.MULTILINE)
 
 
 def is_public(each):
@@ -41,7 +39,7 @@ def families():
     op.REGISTRY.clear()
     for path in sorted(PACKAGE.glob("_*/**/[a-z]*.py")):
         parts = path.relative_to(PACKAGE).with_suffix("").parts
-        if parts[0] == "_ops" or (parts[0] != "_capi" and DEFINING.search(path.read_text())):
+        if parts[0] not in ("_api", "_capi", "_cli"):
             importlib.import_module(".".join(("tapeflow", *parts)))
     found = {}
     for each in filter(is_public, homes):
