@@ -70,7 +70,7 @@ def check_fit(reader: BundleReader, trackable: Trackable, keys: Mapping[str, str
     for name, key in keys.items():
         value, dtype, shape = values[name], reader.dtype(key), reader.shape(key)
         if isinstance(value, Operand) and value.dtype is not dtype:
-            raise ValueError(
+            raise errors.invalid(
                 f"Cannot restore {key} from {reader.prefix}: it was saved as {dtype.name}, "
                 f"but is now {value.dtype.name}."
             )
@@ -91,10 +91,10 @@ def give(trackable: Trackable, tensors: Mapping[str, Tensor]) -> None:
 
 
 def _snapshot(trackable: Trackable) -> dict[str, Tensor] | None:
-    """Reading a variable copies nothing. One that has no value yet has nothing to go back to."""
+    """Reading a variable copies nothing. An object that is still blank may have no values."""
     try:
         return {name: tensor_of(value) for name, value in values_of(trackable).items()}
-    except errors.FailedPreconditionError:
+    except Exception:
         return None
 
 
@@ -104,10 +104,11 @@ def _put_back(trackable: Trackable, tensors: Mapping[str, Tensor] | None) -> Non
 
 
 def _stream(reader: BundleReader, trackable: Trackable, key: str) -> None:
-    """A variable on the host lets go of its old value first, since it may fill half the memory."""
+    """A large variable on the host lets go of its old value first, as it may fill the memory."""
     variable = values_of(trackable)[VARIABLE_VALUE]
     handle: Any = variable.handle if isinstance(variable, Variable) else None
-    if type(handle) is not EagerTensor or eager_target() or not variable.dtype.size:
+    is_plain = type(handle) is EagerTensor and eager_target() is None and variable.dtype.size
+    if not is_plain or reader.stored_bytes(key) <= HELD_BYTES:
         give(trackable, {VARIABLE_VALUE: reader.tensor(key)})
         return
     cell = handle._array.item()

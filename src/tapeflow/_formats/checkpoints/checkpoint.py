@@ -26,12 +26,11 @@ from tapeflow._core.trackable import (
 from tapeflow._formats import gfile
 from tapeflow._formats.checkpoints import folders, ops
 from tapeflow._formats.checkpoints.object_graph import GRAPH_KEY, ObjectGraph, tensor_of
-from tapeflow._formats.checkpoints.reading import BundleReader
+from tapeflow._formats.checkpoints.older_format import open_checkpoint
 from tapeflow._formats.checkpoints.restoring import Restoration
 from tapeflow._formats.checkpoints.sharding import ShardingCallback, sharded
 from tapeflow._formats.checkpoints.statuses import LoadStatus, NameStatus, ObjectStatus
 from tapeflow._formats.checkpoints.writing import write_bundle
-from tapeflow._formats.filesystems import Path
 from tapeflow._ops.variables import Variable
 
 
@@ -83,6 +82,8 @@ class Checkpoint(AutoTrackable):
     that object, and the keywords count as further attributes of it.
     """
 
+    _other_root: Any = None
+
     def __init__(self, root: Any = None, **kwargs: Any) -> None:
         root = root() if isinstance(root, weakref.ref) else root
         for name, value in sorted((kwargs if root is None else {**kwargs, "root": root}).items()):
@@ -100,12 +101,11 @@ class Checkpoint(AutoTrackable):
 
     @property
     def _root(self) -> Trackable:
-        other: Any = self._other_root
-        return self if other is None else other
+        return self if self._other_root is None else self._other_root
 
     def _children(self, parent: Trackable) -> dict[str, Trackable]:
         own = children_of(parent)
-        return children_of(self) | own if parent is self._other_root else own
+        return own | children_of(self) if parent is self._other_root else own
 
     def _walk(self, with_slots: bool = True) -> ObjectGraph:
         return ObjectGraph(self._root, self._children, with_slots)
@@ -174,7 +174,7 @@ class Checkpoint(AutoTrackable):
         """Undoes `write`. An object that does not exist yet is restored when it is attached."""
         if save_path is None:
             return LoadStatus()
-        reader = BundleReader(_text(save_path))
+        reader = open_checkpoint(_text(save_path))
         if GRAPH_KEY not in reader:
             return NameStatus(reader, self._walk)
         with_slots = not (options and options.experimental_skip_slot_variables)
@@ -189,16 +189,15 @@ class Checkpoint(AutoTrackable):
             models = (gfile.join(save_path, f"saved_model.{kind}") for kind in ("pb", "pbtxt"))
             if any(map(gfile.exists, models)):
                 save_path = gfile.join(save_path, "variables", "variables")
-        status = self.read(save_path, options)
-        _ = self.save_counter
-        return status
+        _ = self.save_counter  # made now, so that it is restored together with the rest
+        return self.read(save_path, options)
 
     def sync(self) -> None:
         """Returns at once, since every save has ended by the time it returns."""
 
 
-def _text(path: Path | Operand) -> str:
-    return os.fsdecode(path.numpy() if isinstance(path, Operand) else path)  # type: ignore[attr-defined]
+def _text(path: Any) -> str:
+    return os.fsdecode(path.numpy() if hasattr(path, "numpy") else path)
 
 
 def _write_in_graph(graph: ObjectGraph, prefix: Any, options: CheckpointOptions) -> Tensor:

@@ -105,24 +105,32 @@ def update_checkpoint_state(
     write_state(save_dir, state, latest_filename, relative=False)
 
 
+def _marks(prefix: Path) -> list[str]:
+    """Returns a checkpoint's index, or its files if it is of the older format."""
+    index = f"{os.fsdecode(prefix)}.index"
+    return [index] if gfile.exists(index) else gfile.glob(prefix)
+
+
 def checkpoint_exists(checkpoint_prefix: Path) -> bool:
-    return gfile.exists(f"{os.fsdecode(checkpoint_prefix)}.index")
+    return bool(_marks(checkpoint_prefix))
 
 
 def get_checkpoint_mtimes(checkpoint_prefixes: Iterable[Path]) -> list[float]:
     """Returns when each of the checkpoints that exist was saved, in seconds."""
-    present = map(os.fsdecode, filter(checkpoint_exists, checkpoint_prefixes))
-    return [gfile.stat(f"{prefix}.index").mtime_nsec / 1e9 for prefix in present]
+    present = filter(None, map(_marks, checkpoint_prefixes))
+    return [gfile.stat(paths[0]).mtime_nsec / 1e9 for paths in present]
 
 
 def remove_checkpoint(
     checkpoint_prefix: Path, checkpoint_format_version: int = 2, meta_graph_suffix: str = "meta"
 ) -> None:
     """Removes a checkpoint's files, and the meta graph beside them."""
-    if checkpoint_format_version != 2:
-        raise ValueError(f"`checkpoint_format_version` must be 2, not {checkpoint_format_version}.")
     prefix = os.fsdecode(checkpoint_prefix)
-    remove_bundle(prefix)
+    if checkpoint_format_version == 2:
+        remove_bundle(prefix)
+    else:
+        for path in gfile.glob(prefix):
+            gfile.remove(path)
     if gfile.exists(meta_graph := f"{prefix}.{meta_graph_suffix}"):
         gfile.remove(meta_graph)
 

@@ -9,6 +9,7 @@ from tapeflow._core.dtypes import DType
 from tapeflow._core.trackable import Trackable, as_trackable, children_of, unwrapped
 from tapeflow._formats import gfile
 from tapeflow._formats.checkpoints.folders import latest_checkpoint
+from tapeflow._formats.checkpoints.older_format import open_checkpoint
 from tapeflow._formats.checkpoints.reading import BundleReader
 from tapeflow._formats.checkpoints.restoring import read_nodes
 from tapeflow._formats.filesystems import Path
@@ -19,7 +20,7 @@ class CheckpointReader:
     """The tensors of a checkpoint, by name."""
 
     def __init__(self, filepattern: Path) -> None:
-        self._bundle = BundleReader(filepattern)
+        self._bundle = open_checkpoint(filepattern)
 
     def has_tensor(self, tensor_str: str | bytes) -> bool:
         return tensor_str in self._bundle

@@ -7,12 +7,13 @@ import os
 from collections.abc import Sequence
 
 from tapeflow._core import dtypes, errors
-from tapeflow._core.dtypes import ANY
+from tapeflow._core.dtypes import ANY, DType
 from tapeflow._core.op import op
 from tapeflow._core.schema import DTypes
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._formats import gfile
 from tapeflow._formats.checkpoints import slices
+from tapeflow._formats.checkpoints.older_format import OlderReader, open_checkpoint, write_older
 from tapeflow._formats.checkpoints.reading import BundleReader
 from tapeflow._formats.checkpoints.writing import Item, merge_bundles, write_bundle
 from tapeflow._formats.filesystems import DISK, locate
@@ -31,6 +32,19 @@ def _check_one_each(op_name: str, count: int, **inputs: Tensor) -> None:
                 f"{op_name}: `{name}` needs shape [{count}], a string for each tensor, "
                 f"but has shape {tensor.shape}."
             )
+
+
+def _check_storable(op_name: str, tensors: Sequence[Tensor]) -> list[Dims]:
+    for tensor in tensors:
+        if tensor.dtype in (dtypes.variant, dtypes.resource):
+            raise errors.invalid(f"{op_name}: a {tensor.dtype.name} has no stored form.")
+    return []
+
+
+def _read(reader: BundleReader, name: bytes, shape_and_slice: bytes, dtype: DType) -> Array:
+    if (saved := reader.dtype(name)) is not dtype:
+        raise errors.invalid(f"{name!r} in {reader.prefix} is {saved.name}, not {dtype.name}.")
+    return reader.read(name, slices.parse(shape_and_slice))
 
 
 @op(
@@ -54,10 +68,7 @@ def _save_shape(
     _check_one_each(
         "SaveV2", len(tensors), tensor_names=tensor_names, shape_and_slices=shape_and_slices
     )
-    for tensor in tensors:
-        if tensor.dtype in (dtypes.variant, dtypes.resource):
-            raise errors.invalid(f"SaveV2: a {tensor.dtype.name} has no stored form.")
-    return []
+    return _check_storable("SaveV2", tensors)
 
 
 @op(
@@ -69,14 +80,8 @@ def _save_shape(
 def restore_op(
     prefix: Array, tensor_names: Array, shape_and_slices: Array, *, dtypes: DTypes
 ) -> list[Array]:
-    with contextlib.closing(BundleReader(prefix.item())) as reader:
-        for name, dtype in zip(tensor_names, dtypes):
-            if reader.dtype(name) is not dtype:
-                raise errors.invalid(
-                    f"RestoreV2: {name!r} in {reader.prefix} was saved as "
-                    f"{reader.dtype(name).name}, not {dtype.name}."
-                )
-        return list(map(reader.read, tensor_names, map(slices.parse, shape_and_slices)))
+    with contextlib.closing(open_checkpoint(prefix.item())) as reader:
+        return [_read(reader, *each) for each in zip(tensor_names, shape_and_slices, dtypes)]
 
 
 @restore_op.shape
@@ -149,3 +154,90 @@ def sharded_filespec_op(basename: Array, num_shards: Array) -> bytes:
 def _sharded_filespec_shape(basename: Tensor, num_shards: Tensor) -> Dims:
     _check_scalars("ShardedFilespec", basename=basename, num_shards=num_shards)
     return ()
+
+
+# The ops of the older format.
+
+
+@op(
+    "Save(filename: string, tensor_names: string, data: *T)",
+    T=ANY,
+    stateful=True,
+    check_eagerly=True,
+)
+def older_save_op(filename: Array, tensor_names: Array, data: Sequence[Array]) -> None:
+    write_older(filename.item(), map(Item, tensor_names, data))
+
+
+@op(
+    "SaveSlices(filename: string, tensor_names: string, shapes_and_slices: string, data: *T)",
+    T=ANY,
+    stateful=True,
+    check_eagerly=True,
+)
+def save_slices_op(
+    filename: Array, tensor_names: Array, shapes_and_slices: Array, data: Sequence[Array]
+) -> None:
+    write_older(
+        filename.item(), map(Item, tensor_names, data, map(slices.parse, shapes_and_slices))
+    )
+
+
+@older_save_op.shape
+def _older_save_shape(filename: Tensor, tensor_names: Tensor, data: Sequence[Tensor]) -> list[Dims]:
+    _check_scalars("Save", filename=filename)
+    _check_one_each("Save", len(data), tensor_names=tensor_names)
+    return _check_storable("Save", data)
+
+
+@save_slices_op.shape
+def _save_slices_shape(
+    filename: Tensor, tensor_names: Tensor, shapes_and_slices: Tensor, data: Sequence[Tensor]
+) -> list[Dims]:
+    _check_one_each("SaveSlices", len(data), shapes_and_slices=shapes_and_slices)
+    return _older_save_shape(filename, tensor_names, data)
+
+
+@op(
+    "Restore(file_pattern: string, tensor_name: string) -> tensor: dt",
+    stateful=True,
+    check_eagerly=True,
+    differentiable=False,
+    hints={"preferred_shard": -1},
+)
+def older_restore_op(file_pattern: Array, tensor_name: Array, *, dt: DType) -> Array:
+    return _read(OlderReader(file_pattern.item()), tensor_name.item(), b"", dt)
+
+
+@older_restore_op.shape
+def _older_restore_shape(file_pattern: Tensor, tensor_name: Tensor, *, dt: DType) -> Dims:
+    _check_scalars("Restore", file_pattern=file_pattern, tensor_name=tensor_name)
+    return None
+
+
+@op(
+    "RestoreSlice(file_pattern: string, tensor_name: string, shape_and_slice: string) "
+    "-> tensor: dt",
+    stateful=True,
+    check_eagerly=True,
+    differentiable=False,
+    hints={"preferred_shard": -1},
+)
+def restore_slice_op(
+    file_pattern: Array, tensor_name: Array, shape_and_slice: Array, *, dt: DType
+) -> Array:
+    return _read(OlderReader(file_pattern.item()), tensor_name.item(), shape_and_slice.item(), dt)
+
+
+@restore_slice_op.shape
+def _restore_slice_shape(
+    file_pattern: Tensor, tensor_name: Tensor, shape_and_slice: Tensor, *, dt: DType
+) -> Dims:
+    _check_scalars(
+        "RestoreSlice",
+        file_pattern=file_pattern,
+        tensor_name=tensor_name,
+        shape_and_slice=shape_and_slice,
+    )
+    part = None if shape_and_slice._value is None else slices.parse(shape_and_slice._value.item())
+    return None if part is None else part.shape

@@ -56,12 +56,19 @@ def _shape(entry: Message) -> tuple[int, ...]:
 
 
 @contextlib.contextmanager
-def _blaming(path: str) -> Iterator[None]:
+def blaming(path: str) -> Iterator[None]:
     try:
         with reporting(path):
             yield
     except (DamageError, DecodeError) as error:
         raise errors.DataLossError(None, None, f"{path} is damaged: {error}.") from None
+
+
+def read_table(path: str) -> dict[bytes, bytes]:
+    if gfile.stat(path).length > sorted_table.MAX_BYTES:
+        raise DamageError(f"it is larger than the limit of {sorted_table.MAX_BYTES} bytes")
+    with open_binary(path, "rb") as file:
+        return sorted_table.decode(file.read())
 
 
 def _close(files: dict[int, IO[bytes]]) -> None:
@@ -82,8 +89,8 @@ class BundleReader:
         self._files: dict[int, IO[bytes]] = {}
         self._lock = threading.Lock()
         weakref.finalize(self, _close, self._files)
-        with _blaming(self._index_path):
-            table = sorted_table.decode(self._read_index())
+        with blaming(self._index_path):
+            table = self._read_index()
             header = messages.checkpoint.BundleHeaderProto.FromString(table.pop(b"", b""))
             parse = messages.checkpoint.BundleEntryProto.FromString
             self.entries: dict[bytes, Message] = {key: parse(data) for key, data in table.items()}
@@ -95,16 +102,11 @@ class BundleReader:
             message = f"{self._index_path} is big-endian, or in a later version of the format."
             raise errors.UnimplementedError(None, None, message)
 
-    def _read_index(self) -> bytes:
+    def _read_index(self) -> dict[bytes, bytes]:
         if not gfile.exists(self._index_path):
             message = f"There is no checkpoint at {self.prefix}: {self._index_path} is missing."
-            if gfile.exists(self.prefix):
-                message += " Give a prefix such as 'folder/ckpt-1', not a file or a folder."
             raise errors.NotFoundError(None, None, message)
-        if gfile.stat(self._index_path).length > sorted_table.MAX_BYTES:
-            raise DamageError(f"it is larger than the limit of {sorted_table.MAX_BYTES} bytes")
-        with open_binary(self._index_path, "rb") as file:
-            return file.read()
+        return read_table(self._index_path)
 
     def _check_entries(self) -> None:
         for key, entry in self.entries.items():
@@ -186,7 +188,7 @@ class BundleReader:
             message = f"{name!r} in {self.prefix} is a {dtype.name}, which only TensorFlow reads."
             raise errors.UnimplementedError(None, None, message)
         pieces = [(slices.whole(wanted.whole), entry)]
-        with _blaming(self._index_path):
+        with blaming(self._index_path):
             if entry.slices:
                 parts = [part for part in slices_of(entry) if all(part.overlap(wanted))]
                 pieces = [(part, self.entries.get(part.key(os.fsencode(name)))) for part in parts]
@@ -194,19 +196,21 @@ class BundleReader:
             for part, piece in pieces:
                 if piece is None or (piece.dtype, _shape(piece)) != (entry.dtype, part.shape):
                     raise DamageError(f"a slice of {name!r} is missing or does not match")
-                count = math.prod(part.shape)
-                if not (piece.size == count * dtype.size if dtype.size else piece.size > count):
-                    raise DamageError(f"{name!r} has {piece.size} bytes for {count} elements")
-        for _, piece in pieces:
-            with self._reading(piece) as file:
-                if piece.offset + piece.size > file.seek(0, os.SEEK_END):
-                    raise DamageError(f"it ends before {name!r} does")
+                self._check_size(name, piece, math.prod(part.shape))
         return pieces
+
+    def _check_size(self, name: str | bytes, entry: Message, count: int) -> None:
+        each = self.dtype(name).size
+        if not (entry.size == count * each if each else entry.size > count):
+            raise DamageError(f"{name!r} has {entry.size} bytes for {count} elements")
+        with self._reading(entry) as file:
+            if entry.offset + entry.size > file.seek(0, os.SEEK_END):
+                raise DamageError(f"it ends before {name!r} does")
 
     @contextlib.contextmanager
     def _reading(self, entry: Message) -> Iterator[Any]:
         path = shard_path(self.prefix, entry.shard_id, self.num_shards)
-        with self._lock, _blaming(path):
+        with self._lock, blaming(path):
             if entry.shard_id not in self._files:
                 self._files[entry.shard_id] = open_binary(path, "rb")
             yield self._files[entry.shard_id]

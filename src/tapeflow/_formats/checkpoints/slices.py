@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tapeflow._core import errors
 
@@ -42,6 +42,10 @@ class Slice(NamedTuple):
         """Returns where a region of the whole tensor lies in this part."""
         pairs = zip(region, self.ranges)
         return tuple(slice(a.start - own.start, a.stop - own.start) for a, own in pairs)
+
+    def fields(self) -> dict[str, Any]:
+        """Returns the fields of a TensorSliceProto."""
+        return {"extent": [{"start": at, "length": None if n < 0 else n} for at, n in self.extents]}
 
     def key(self, name: bytes) -> bytes:
         """Returns the key of this part's entry, in an encoding that sorts as the numbers do."""

@@ -30,7 +30,7 @@ from tapeflow._formats.records import masked
 from tapeflow._protos import messages
 from tapeflow._protos.messages import Message
 
-_SUFFIX = re.compile(r"\.data-\d{5}-of-\d{5}|(\.index|\.data-\d{5}-of-\d{5})?\.tmp-[0-9a-f]{16}")
+_SHARD, _UNFINISHED = r"\.data-\d{5}-of-\d{5}", r"\.tmp-[0-9a-f]{16}"
 
 # Threads take turns, since a finished save clears away the unfinished files under its prefix.
 _saving = threading.RLock()
@@ -42,6 +42,14 @@ class Item(NamedTuple):
     name: str | bytes
     array: Array
     part: Slice | None = None
+
+    def checked_key(self) -> bytes:
+        key, shape = os.fsencode(self.name), self.array.shape
+        if not key[:1].strip(b"\0"):
+            raise errors.invalid(f"{key!r} cannot be the name of a tensor in a checkpoint.")
+        if self.part is not None and self.part.shape != shape:
+            raise errors.invalid(f"The slice of {key!r} has shape {self.part.shape}, not {shape}.")
+        return key
 
 
 def write_bundle(prefix: Path, *shards: Iterable[Item]) -> None:
@@ -65,7 +73,7 @@ def merge_bundles(sources: Sequence[str], prefix: str) -> None:
     for reader in map(BundleReader, sources):
         for key, entry in reader.entries.items():
             entry.shard_id += 0 if entry.slices else len(paths)
-            _add_entry(entries, key, entry)
+            add_entry(entries, key, entry)
         paths += [shard_path(reader.prefix, n, reader.num_shards) for n in range(reader.num_shards)]
     gfile.makedirs(os.path.dirname(prefix))
     with _saving:
@@ -78,40 +86,37 @@ def remove_bundle(prefix: str) -> None:
     """The index goes first, so that what a kill leaves is not taken for a checkpoint."""
     with _saving:
         _discard(f"{prefix}.index")
-        _remove_all_but(prefix, [])
+        _remove_all_but(prefix, 0)
 
 
 def replace_file(path: str, content: bytes) -> None:
-    """Gives a file new content in one step."""
-    with _temporary(path) as temporary:
+    """Gives a file new content in one step, and removes what killed attempts at that have left."""
+    with _saving, _temporary(path) as temporary:
         with reporting(path), open_binary(temporary, "wb") as file:
             file.write(content)
         gfile.rename(temporary, path, overwrite=True)
+        for stale in _suffixed(path, _UNFINISHED):
+            _discard(stale)
 
 
 def _append(file: IO[bytes], shard: int, item: Item, entries: dict[bytes, Message]) -> None:
-    key, array, part = os.fsencode(item.name), item.array, item.part
-    if not key[:1].strip(b"\0"):
-        raise errors.invalid(f"{key!r} cannot be the name of a tensor in a checkpoint.")
-    if part is not None and part.shape != array.shape:
-        raise errors.invalid(f"The slice of {key!r} has shape {part.shape}, not {array.shape}.")
+    key, array, part = item.checked_key(), item.array, item.part
     dtype = dtypes.BY_NUMPY[array.dtype]
     if part is not None and part.shape != part.whole:
-        extents = [{"start": at, "length": None if n == -1 else n} for at, n in part.extents]
-        _add_entry(entries, key, _entry(dtype, part.whole, slices=[{"extent": extents}]))
+        add_entry(entries, key, new_entry(dtype, part.whole, slices=[part.fields()]))
         key = part.key(key)
     offset = file.tell()
     crc = (_write_strings if dtype is dtypes.string else _write_numbers)(file, array)
     place = {"shard_id": shard, "offset": offset, "size": file.tell() - offset}
-    _add_entry(entries, key, _entry(dtype, array.shape, crc32c=masked(crc), **place))
+    add_entry(entries, key, new_entry(dtype, array.shape, crc32c=masked(crc), **place))
 
 
-def _entry(dtype: Any, shape: Sequence[int], **fields: Any) -> Message:
+def new_entry(dtype: Any, shape: Sequence[int], **fields: Any) -> Message:
     dims = {"dim": [{"size": size} for size in shape]}
     return messages.checkpoint.BundleEntryProto(dtype=int(dtype), shape=dims, **fields)
 
 
-def _add_entry(entries: dict[bytes, Message], key: bytes, entry: Message) -> None:
+def add_entry(entries: dict[bytes, Message], key: bytes, entry: Message) -> None:
     known = entries.setdefault(key, entry)
     if known is entry:
         return
@@ -153,22 +158,31 @@ def _publish(prefix: str, paths: Sequence[str], entries: Mapping[bytes, Message]
     if count >= MAX_SHARDS:
         raise errors.invalid(f"{prefix} would have {count} shards, but the limit is {MAX_SHARDS}.")
     table = {key: entry.SerializeToString() for key, entry in entries.items()}
-    if _shards_in_use(prefix) == count:
+    try:
+        if _shards_in_use(prefix) == count:
+            for shard, path in enumerate(paths):
+                _duplicate(path, shard_path(prefix, shard, count + 1))
+            replace_file(shard_path(prefix, count, count + 1), b"")
+            _write_index(prefix, count + 1, table)
         for shard, path in enumerate(paths):
-            _duplicate(path, shard_path(prefix, shard, count + 1))
-        replace_file(shard_path(prefix, count, count + 1), b"")
-        _write_index(prefix, count + 1, table)
-    finals = [shard_path(prefix, shard, count) for shard in range(count)]
-    for path, final in zip(paths, finals):
-        gfile.rename(path, final, overwrite=True)
-    _write_index(prefix, count, table)
-    _remove_all_but(prefix, finals)
+            gfile.rename(path, shard_path(prefix, shard, count), overwrite=True)
+        _write_index(prefix, count, table)
+    except errors.OpError:
+        # The disk may be full, so give back the room of whatever no index names.
+        with contextlib.suppress(errors.OpError):
+            if (in_use := _shards_in_use(prefix)) is not None:
+                _remove_all_but(prefix, in_use)
+        raise
+    _remove_all_but(prefix, count)
 
 
 def _shards_in_use(prefix: str) -> int | None:
+    """Returns 0 if there is no bundle, and None for one that cannot be read."""
     try:
         return BundleReader(prefix).num_shards
-    except (errors.NotFoundError, errors.DataLossError, errors.UnimplementedError):
+    except errors.NotFoundError:
+        return 0
+    except (errors.DataLossError, errors.UnimplementedError):
         return None
 
 
@@ -203,14 +217,19 @@ def _discard(path: str) -> None:
         gfile.remove(path)
 
 
-def _remove_all_but(prefix: str, kept: Sequence[str]) -> None:
-    """Removes a prefix's other data files, and what earlier saves left unfinished."""
-    folder, base = os.path.split(prefix)
-    with contextlib.suppress(errors.NotFoundError):
-        for name in gfile.listdir(folder or "."):
-            suffix = name[len(base) :]
-            if name.startswith(base) and _SUFFIX.fullmatch(suffix) and prefix + suffix not in kept:
-                _discard(prefix + suffix)
+def _remove_all_but(prefix: str, count: int) -> None:
+    """Removes a prefix's unfinished files, and the data files of any other count of shards."""
+    kept = {shard_path(prefix, shard, count) for shard in range(count)}
+    for path in _suffixed(prefix, rf"{_SHARD}|(\.index|{_SHARD})?{_UNFINISHED}") - kept:
+        _discard(path)
+
+
+def _suffixed(stem: str, pattern: str) -> set[str]:
+    """Returns the paths that are `stem` and then a match of the pattern."""
+    folder, base = os.path.split(stem)
+    names = gfile.listdir(folder or ".") if gfile.isdir(folder or ".") else []
+    suffixes = (name.removeprefix(base) for name in names if name.startswith(base))
+    return {stem + suffix for suffix in suffixes if re.fullmatch(pattern, suffix)}
 
 
 def _renew_lock() -> None:
