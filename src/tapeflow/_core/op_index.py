@@ -11,6 +11,7 @@ FAMILIES = {
         WriteRawProtoSummary WriteSummary
     """,
     "_formats.file_ops": "MatchingFiles ReadFile WriteFile",
+    "_formats.vocabularies": "InitializeTableFromTextFileV2",
     "_library.spellings.anonymous_tables": """
         AnonymousHashTable AnonymousMutableDenseHashTable AnonymousMutableHashTable
         AnonymousMutableHashTableOfTensors
