@@ -15,6 +15,7 @@ from tapeflow._api import (
     basics,
     batching,
     checkpoints,
+    clusters,
     composites,
     control,
     devices,
@@ -38,12 +39,15 @@ from tapeflow._api import (
     randomness,
     raw,
     runtime,
+    sessions,
     signals,
     text,
 )
 from tapeflow._api.export import Export
 
 TABLES = (
+    sessions,
+    clusters,
     internals,
     pipelines,
     composites,
@@ -83,6 +87,25 @@ def _namespace(path: str) -> dict[str, tuple[str, str | None]]:
         _namespace(parent)[name] = (path, None)
         NAMESPACES[path] = {}
     return NAMESPACES[path]
+
+
+def _inherit(version: str, left_out: Iterable[str]) -> None:
+    """Gives `compat.v1` or `compat.v2` the ordinary names, wherever it has none of its own."""
+    for path, sources in list(NAMESPACES.items()):
+        if path.partition(".")[0] not in left_out:
+            own = _namespace(home := f"{version}.{path}".rstrip("."))
+            own.update({name: x for name, x in sources.items() if x[1] and name not in own})
+            if path in _DEFERRED:
+                _DEFERRED[home] = _DEFERRED[path]._replace(into=(home,))
+    NAMESPACES[version]["compat"] = "compat", None
+
+
+def _declare_versions() -> None:
+    _inherit("compat.v1", sessions.NOT_INHERITED)
+    _inherit("compat.v2", ("compat", _UNLISTED))
+    for paths, names in sessions.MOVED.items():
+        old, new = (_namespace(f"compat.v1.{path}".rstrip(".")) for path in paths)
+        old.update({name: new[successor] for name, successor in Export("", (), names).bindings()})
 
 
 def _not_implemented(*path: str) -> str:
@@ -160,5 +183,6 @@ def install() -> None:
         declare(table.EXPORTS)
     for private, public in internals.MIRRORS.items():
         _namespace(private).update(NAMESPACES[public])
+    _declare_versions()
     _populate(sys.modules["tapeflow"], "")
     sys.meta_path.insert(0, _NamespaceImporter())

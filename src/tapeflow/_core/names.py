@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import threading
 
+from tapeflow._core.state import graph_in_hand
+
 
 class _Scopes(threading.local):
     def __init__(self) -> None:
@@ -38,6 +40,8 @@ class name_scope:
     def __enter__(self) -> str:
         is_absolute = not self._name or self._name.endswith("/")
         scope = self._name if is_absolute else f"{current_scope()}{self._name}/"
+        if not is_absolute and (graph := graph_in_hand()):
+            scope = graph.scope_for(self._name)
         _scopes.stack.append(scope)
         return scope
 

@@ -19,6 +19,7 @@ class Target(ABC):
 
     symbolic = False  # whether its tensors stand for values that do not exist yet
     runs_functions = False  # whether it takes a function as one op, rather than op by op
+    names_operations = False  # whether it is a `tf.Graph`, which a session runs
     outside: Target | None = None  # for a symbolic one: where ops went before the trace began
 
     @abstractmethod
@@ -70,6 +71,8 @@ class _Thread(threading.local):
     # None runs the NumPy kernels. The class's own value is the default for every thread.
     target: Target | None = None
     recorders: tuple[Recorder, ...] = ()  # not a stack: any of them may leave at any time
+    creators: tuple[Any, ...] = ()  # the functions that `tf.Variable(...)` goes through
+    role: Any = None  # its part in a distribution strategy. Traces are kept apart by it
 
 
 thread = _Thread()
@@ -117,6 +120,20 @@ def on_host(tensor: Tensor) -> EagerTensor:
 def inside_function() -> bool:
     """Says whether this thread is tracing a `tf.function`."""
     return thread.target is not None and thread.target.symbolic
+
+
+def named_graph() -> Any:
+    """Returns the `tf.Graph` that this thread is building, perhaps from a trace in it, or None."""
+    graph = thread.target
+    while graph is not None and not graph.names_operations:
+        graph = getattr(graph, "outer", None)
+    return graph
+
+
+def graph_in_hand() -> Any:
+    """Returns the `tf.Graph` that this thread's ops go straight into, or None."""
+    target = thread.target
+    return target if target is not None and target.names_operations else None
 
 
 def executing_eagerly() -> bool:

@@ -17,7 +17,7 @@ from tapeflow._core.conversion import as_tensor
 from tapeflow._core.outline import Outline
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.specs import TensorSpec
-from tapeflow._core.state import inside_function, thread, tracing_into
+from tapeflow._core.state import graph_in_hand, inside_function, thread, tracing_into
 from tapeflow._core.tensor import Dims, Tensor
 from tapeflow._core.trackable import Trackable
 from tapeflow._function import descriptions
@@ -204,6 +204,8 @@ class ConcreteFunction(Trackable):
         if thread.recorders or thread.target is not None:
             for variable in self.graph.read_variables.values():
                 variable._handle_to_read()
+            if (graph := graph_in_hand()) and self.graph.outputs:
+                return self._pack(graph.called(lambda: self._function(tensors)))
         return self._pack(self._function(tensors))
 
     def _pack(self, outputs: Sequence[Tensor]) -> Any:

@@ -41,7 +41,10 @@ def gradients(
         raise ValueError(f"gradients: there are {len(targets)} `ys`, but {len(weights)} `grad_ys`.")
     if any(y.dtype.is_complex and weight is None for y, weight in zip(targets, weights)):
         raise TypeError("gradients: a complex tensor in `ys` needs its weight in `grad_ys`.")
-    tape, stand_ins = _taped(graph, targets, sources, _listed(stop_gradients))
+    stops = _listed(stop_gradients)
+    if graph.names_operations:
+        targets, sources, stops = graph.retraced(targets, sources, stops)  # type: ignore[attr-defined]
+    tape, stand_ins = _taped(graph, targets, sources, stops)
     targets, sources = ([stand_ins.get(id(x), x) for x in items] for items in (targets, sources))
     return tape.gradient(targets, sources, weights, unconnected_gradients)
 

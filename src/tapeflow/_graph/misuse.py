@@ -53,6 +53,10 @@ def _shown(place: Place) -> str:
 
 
 def no_value(tensor: SymbolicTensor, use: str) -> str:
+    if tensor._home.names_operations:
+        return (
+            f"{tensor!r} cannot serve as {use}, since it has a value only when a session runs it."
+        )
     graph = thread.target
     while graph is not None and graph is not tensor._home:
         graph = getattr(graph, "outer", None)
@@ -65,6 +69,8 @@ def no_value(tensor: SymbolicTensor, use: str) -> str:
 
 
 def leaked(tensor: SymbolicTensor) -> str:
+    if tensor._home.names_operations:
+        return f"{tensor!r} belongs to a tf.Graph. Use it inside `with graph.as_default():`."
     return (
         f"{tensor!r} belongs to a trace of `{tensor._home.name}`, and has no meaning outside it. "
         "Return it from that function, branch or loop, or assign it to a tf.Variable. To collect "

@@ -14,7 +14,7 @@ from tapeflow._core import dtypes
 from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor, convert_to_tensor
 from tapeflow._core.dtypes import DType, int64
-from tapeflow._core.state import executing_on
+from tapeflow._core.state import executing_on, named_graph
 from tapeflow._core.tensor import Operand, Tensor, wrap
 from tapeflow._core.trackable import Trackable
 from tapeflow._library.trackable_resource import TrackableResource
@@ -91,6 +91,9 @@ class LookupTable(TrackableResource, ABC):
     def __init__(self, key_dtype: Any, value_dtype: Any, name: str) -> None:
         self._key_dtype, self._value_dtype = map(dtypes.as_dtype, (key_dtype, value_dtype))
         self._name = name
+        if graph := named_graph():
+            graph.add_table(self)
+            return
         with executing_on(None):  # a table lives on the host, whatever device the thread chose
             self._resource_handle = self._create_resource()
 
@@ -166,6 +169,8 @@ class StaticHashTable(_HashTable):
         if self._default_value.ndim:
             raise ValueError(f"`default_value` must be a scalar, not {default_value!r}.")
         super().__init__(initializer.key_dtype, initializer.value_dtype, name or "hash_table")
+        if named_graph():
+            return  # `tables_initializer` fills it
         in_place = getattr(initializer, "_needs_trace", True)
         with contextlib.nullcontext() if in_place else executing_on(None):
             self._initialize()

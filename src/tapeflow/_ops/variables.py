@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
+import functools
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
@@ -15,7 +18,7 @@ from tapeflow._core.conversion import constant, convert_to_tensor
 from tapeflow._core.dtypes import DType
 from tapeflow._core.op import Op
 from tapeflow._core.shapes import TensorShape, as_shape
-from tapeflow._core.state import eager_target, init_scope, inside_function, thread
+from tapeflow._core.state import eager_target, init_scope, inside_function, named_graph, thread
 from tapeflow._core.tensor import Array, EagerTensor, Operand, Tensor, new_key
 from tapeflow._core.trackable import VARIABLE_VALUE, Trackable
 from tapeflow._ops import resources
@@ -43,7 +46,14 @@ class VariableAggregation(enum.Enum):
 class Variable(Operand, SparseAccess, Trackable):
     """A tensor-like value that can be assigned, and that tapes watch if it is trainable."""
 
+    _is_replicated = False  # whether it stands for a copy on each replica of a strategy
+    _distribute_strategy: Any = None  # the strategy in whose scope it was made
+
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is Variable and thread.creators:
+            return _through_creators(args, kwargs)
+        if cls is Variable and (graph := named_graph()):
+            return super().__new__(graph.variable_class)
         return super().__new__(ResourceVariable if cls is Variable else cls)
 
     def __init__(
@@ -62,19 +72,15 @@ class Variable(Operand, SparseAccess, Trackable):
         shape: Any = None,
         experimental_enable_variable_lifting: bool = True,
     ) -> None:
+        if hasattr(self, "_name"):  # a creator made it, and Python now initialises it again
+            return
         if variable_def is not None or import_scope is not None:
             raise ValueError("tf.Variable: `variable_def` and `import_scope` are for TF1 graphs.")
         if initial_value is None:
             raise ValueError("tf.Variable needs an `initial_value`.")
-        if constraint is not None and not callable(constraint):
-            raise ValueError(f"tf.Variable: `constraint` must be callable, not {constraint!r}.")
-        self._synchronization = VariableSynchronization(synchronization or 0)
-        self._aggregation = VariableAggregation(aggregation or 0)
-        on_read = self._synchronization is VariableSynchronization.ON_READ
-        self._trainable = not on_read if trainable is None else trainable
-        self._constraint = constraint
+        self._configure(trainable, constraint, synchronization, aggregation)
         self._name = f"{names.current_scope()}{name or 'Variable'}:0"
-        value = _evaluated(initial_value, dtype)
+        value = initial_tensor(initial_value, dtype)
         self._dtype = value.dtype
         self._shape = value.shape if shape is None else as_shape(shape)
         if not self._shape.is_compatible_with(value.shape):
@@ -85,6 +91,17 @@ class Variable(Operand, SparseAccess, Trackable):
         self._handle = _new_handle(value, self._shape, self._name)
         if thread.target is not None:
             thread.target.created(self)
+
+    def _configure(
+        self, trainable: bool | None, constraint: Any, synchronization: Any, aggregation: Any
+    ) -> None:
+        if constraint is not None and not callable(constraint):
+            raise ValueError(f"tf.Variable: `constraint` must be callable, not {constraint!r}.")
+        self._synchronization = VariableSynchronization(synchronization or 0)
+        self._aggregation = VariableAggregation(aggregation or 0)
+        on_read = self._synchronization is VariableSynchronization.ON_READ
+        self._trainable = not on_read if trainable is None else trainable
+        self._constraint = constraint
 
     @property
     def name(self) -> str:
@@ -261,7 +278,29 @@ class ResourceVariable(Variable):
     """The class that `tf.Variable(...)` makes, under the name by which libraries know it."""
 
 
-def _evaluated(initial_value: Any, dtype: Any) -> Tensor:
+@contextlib.contextmanager
+def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[None]:
+    """Makes `tf.Variable(...)` return `variable_creator(next_creator, **arguments)` in a block.
+
+    `next_creator(**arguments)` goes on to the scope around this one, or makes the variable.
+    """
+    outer, thread.creators = thread.creators, (*thread.creators, variable_creator)
+    try:
+        yield
+    finally:
+        thread.creators = outer
+
+
+def _through_creators(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    bound = inspect.signature(functools.partial(Variable.__init__, None)).bind(*args, **kwargs)  # type: ignore[arg-type]
+    bound.apply_defaults()
+    create: Callable[..., Any] = ResourceVariable
+    for creator in thread.creators:
+        create = functools.partial(creator, create)
+    return create(**bound.arguments)
+
+
+def initial_tensor(initial_value: Any, dtype: Any) -> Tensor:
     """Works out an initial value now, also in the middle of a trace."""
     value = convert_to_tensor(initial_value() if callable(initial_value) else initial_value, dtype)
     return value if type(value) is EagerTensor else value._home.evaluate(value)

@@ -1,0 +1,99 @@
+"""What RunOptions can ask of a run: a deadline, and the time that each node takes."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from tapeflow._compiler.locks import compile_lock
+from tapeflow._core import errors
+from tapeflow._core.tensor import HOST_NAME, Tensor
+from tapeflow._formats.importing import schedule
+from tapeflow._formats.importing.nodes import Node, port_named
+from tapeflow._formats.importing.program import Program
+from tapeflow._formats.importing.running import Scope
+from tapeflow._formats.importing.values import tensor_of
+from tapeflow._protos.messages import Message
+
+Result = TypeVar("Result")
+
+
+class _Overdue(BaseException):
+    """Interrupts a run as Ctrl-C would, which native loops look out for."""
+
+
+def _raise_in(thread: int, error: type[BaseException] | None) -> None:
+    """None withdraws an exception that has not been raised yet."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+        ctypes.c_ulong(thread), error and ctypes.py_object(error)
+    )
+
+
+def within(milliseconds: int, run: Callable[[], Result]) -> Result:
+    """Returns what `run` does, or raises DeadlineExceededError. Compiling restarts the clock."""
+    if milliseconds <= 0:
+        return run()
+    runner, done, deciding = threading.get_ident(), threading.Event(), threading.Lock()
+
+    def watch() -> None:
+        while not done.wait(milliseconds / 1000):
+            was_compiling = not compile_lock.acquire(blocking=False)
+            if was_compiling:
+                compile_lock.acquire()
+            with deciding:
+                compile_lock.release()
+                if not was_compiling and not done.is_set():
+                    return _raise_in(runner, _Overdue)
+
+    try:
+        try:
+            threading.Thread(target=watch, name="tapeflow-deadline", daemon=True).start()
+            return run()
+        finally:
+            with deciding:
+                done.set()
+                _raise_in(runner, None)
+    except _Overdue:
+        message = f"The run did not finish within its timeout of {milliseconds} ms."
+        raise errors.DeadlineExceededError(None, None, message) from None
+
+
+class _TimingScope(Scope):
+    stats: Message
+
+    def _execute(self, node: Node, inputs: list[Any]) -> Sequence[Any]:
+        start, clock = time.time_ns(), time.perf_counter_ns()
+        outputs = super()._execute(node, inputs)
+        spent = time.perf_counter_ns() - clock
+        sources = ", ".join(str(port).removesuffix(":0") for port in node.inputs)
+        self.stats.node_stats.add(
+            node_name=node.name,
+            timeline_label=f"{node.name} = {node.op}({sources})",
+            thread_id=threading.get_native_id(),
+            all_start_micros=start // 1000,
+            op_end_rel_micros=spent // 1000,
+            all_end_rel_micros=spent // 1000,
+            all_start_nanos=start,
+            op_end_rel_nanos=spent,
+            all_end_rel_nanos=spent,
+        )
+        return outputs
+
+
+def timed(
+    program: Program,
+    feeds: Mapping[str, Tensor],
+    fetches: Sequence[str],
+    targets: Sequence[str],
+    step_stats: Message,
+) -> list[Tensor]:
+    """Runs the nodes one at a time, since compiled code does not keep them apart."""
+    fed = {port_named(name): tensor for name, tensor in feeds.items()}
+    ports = list(map(port_named, fetches))
+    program._require_ops("The graph", schedule.needed(program.nodes, fed, ports, targets).values())
+    scope = _TimingScope(program, "", fed)
+    scope.stats = step_stats.dev_stats.add(device=HOST_NAME)
+    return list(map(tensor_of, scope.run(schedule.plan(program.nodes, fed, ports, targets))))

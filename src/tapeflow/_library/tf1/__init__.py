@@ -1,0 +1,1 @@
+"""What TensorFlow 1 computes in another way than its successor."""
