@@ -109,7 +109,7 @@ class Watcher(Target):
         self.seen.add(op.name)
         dtypes = [x.dtype for x in inputs] + op.output_dtypes(inputs, attrs)
         plain = all(dtype.name not in ("float16", "bfloat16") for dtype in dtypes)
-        plain &= not any(dtype.is_complex or dtype == tf.string for dtype in dtypes)
+        plain &= not any(dtype.is_complex or dtype in (tf.string, tf.variant) for dtype in dtypes)
         if self.lower and plain and op.lowering_rule is not None:
             with contextlib.suppress(NoLoweringError), executing_on(self):
                 results = op.lowering_rule(*op.schema.group(inputs), **attrs)

@@ -13,6 +13,8 @@ from tapeflow._core import op, op_index
 
 HEADER = '"""The ops that each module defines. Written by tools/index_ops.py."""\n\n'
 PACKAGE = Path(op.__file__).parents[1]
+# Outside `_ops`, only modules that use `@op` or the like: some others need extras.
+DEFINITION = re.compile(r"@[\w.]*op\(|\bcomposed_op\b")
 
 
 def is_public(each):
@@ -39,7 +41,7 @@ def families():
     op.REGISTRY.clear()
     for path in sorted(PACKAGE.glob("_*/**/[a-z]*.py")):
         parts = path.relative_to(PACKAGE).with_suffix("").parts
-        if parts[0] not in ("_api", "_capi", "_cli"):
+        if parts[0] == "_ops" or DEFINITION.search(path.read_text()):
             importlib.import_module(".".join(("tapeflow", *parts)))
     found = {}
     for each in filter(is_public, homes):

@@ -14,7 +14,7 @@ from tapeflow._core.outline import Outline, list_outline, outline_of
 from tapeflow._core.static import known_int
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._core.tensor_list import TensorList
-from tapeflow._ops import arithmetic, joining, lists, sizes
+from tapeflow._ops import joining, lists, sizes
 
 
 @op("TensorListResize(input_handle: variant, size: int32) -> output_handle: variant")
@@ -30,8 +30,8 @@ def _resize_shape(input_handle: Tensor, size: Tensor) -> Outline:
 
 
 @resize_op.gradient("input_handle")
-def _resize_gradient(grad: Tensor, input_handle: Tensor, size: Tensor) -> Tensor:
-    return resize_op(grad, arithmetic.minimum(lists.length(input_handle), size))
+def _resize_gradient(grad: Tensor, size: Tensor) -> Tensor:
+    return resize_op(grad, size)
 
 
 @op(

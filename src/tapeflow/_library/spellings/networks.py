@@ -174,7 +174,7 @@ def _convolution_gradients(of: str, planar_types: TypeSet) -> None:
         *inputs: Tensor, strides: Ints, padding: AnyPadding, explicit_paddings: Ints = (),
         data_format: Planar = "NHWC", dilations: Ints = (1, 1, 1, 1),
     ) -> Tensor:  # fmt: skip
-        margins = {"padding": padding, "explicit_paddings": explicit_paddings}
+        margins: Any = {"padding": padding, "explicit_paddings": explicit_paddings}
         return apply(
             2, *inputs, **margins, strides=strides, data_format=data_format, dilations=dilations
         )

@@ -55,7 +55,7 @@ def _optimizer(name: str, *, sparse: bool = True) -> Callable[[Rule], Rule]:
     return register
 
 
-def _checked(rule: Rule, given: dict[str, Tensor], slots: int, attrs: Any) -> Sequence[Tensor]:
+def _checked(rule: Rule, given: dict[str, Any], slots: int, attrs: Any) -> Sequence[Tensor]:
     for index, (name, value) in enumerate(given.items()):
         like_var = index < slots or name in ("grad", "delta")
         check_dims(given["var"]._dims if like_var else (), **{name: value})

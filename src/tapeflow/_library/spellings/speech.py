@@ -55,7 +55,8 @@ def _mfcc(
     hertz = cast(sample_rate, float64) / cast(2 * (count - 1), float64)
     heard = (bins >= rounding.floor(1.5 + low / hertz)) & (bins <= high / hertz)
     # Triangular filters, evenly spaced in mels, whose unit cancels.
-    edges, spacing = np.linspace(*np.log1p([low / 700, high / 700]), bands + 2, retstep=True)
+    first, last = math.log1p(low / 700), math.log1p(high / 700)
+    edges, spacing = np.linspace(first, last, bands + 2, retstep=True)
     distances = abs(transcendental.log1p(bins * hertz / 700) - edges[1:-1]) / spacing
     filters = arithmetic.maximum(1 - distances, 0) * cast(heard, float64)
     energies = transcendental.sqrt(cast(spectrogram, float64)) @ filters
