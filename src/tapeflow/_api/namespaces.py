@@ -33,6 +33,7 @@ from tapeflow._api import (
     maths,
     media,
     networks,
+    numpy_names,
     pipelines,
     plugins,
     profiling,
@@ -41,15 +42,18 @@ from tapeflow._api import (
     runtime,
     sessions,
     signals,
+    strategies,
     text,
 )
 from tapeflow._api.export import Export
 
 TABLES = (
+    numpy_names,
     sessions,
     clusters,
     internals,
     pipelines,
+    strategies,
     composites,
     *(basics, runtime, functions, control, autograph, differentiation, batching),
     *(arrays, indexing, maths, linear_algebra, networks, signals, images, randomness, raw),
@@ -120,7 +124,7 @@ def _populate(module: ModuleType, path: str) -> None:
     sources = NAMESPACES[path]
 
     def listed() -> list[str]:
-        return sorted(name for name in sources if name != _UNLISTED)
+        return sorted(name for name in sources if path or name != _UNLISTED)
 
     def __getattr__(name: str) -> Any:
         if name == "__all__":
@@ -138,7 +142,7 @@ def _populate(module: ModuleType, path: str) -> None:
         return value
 
     def __dir__() -> list[str]:
-        return sorted({*vars(module), *sources} - {_UNLISTED})
+        return sorted({*vars(module), *listed()} - (set() if path else {_UNLISTED}))
 
     vars(module).update(__getattr__=__getattr__, __dir__=__dir__)
 
