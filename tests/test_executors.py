@@ -150,3 +150,11 @@ def test_a_forked_child_finds_queued_ops_cancelled(gate):
             works = isinstance(tensor_status(queued), tf.errors.CancelledError)
             os._exit(int(not (works and float(tf.ones([]) + 1) == 2)))
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_an_op_that_makes_a_resource_or_a_list_can_be_queued():
+    with tf.experimental.Executor():
+        table = tf.raw_ops.HashTableV2(key_dtype=tf.int64, value_dtype=tf.int64)
+        items = tf.raw_ops.TensorListFromTensor(tensor=[1, 2, 3], element_shape=-1)
+        assert int(tf.raw_ops.LookupTableSizeV2(table_handle=table)) == 0
+        assert int(tf.raw_ops.TensorListLength(input_handle=items)) == 3

@@ -181,4 +181,8 @@ def held_by_output(op: Op, inputs: Sequence[Tensor], attrs: Attrs, index: int) -
     """A handle is new, or was passed through a function or an identity."""
     if "f" in attrs:
         return held_spec(attrs["f"].body.outputs[index])
-    return held_spec(inputs[index]) if inputs else TensorSpec(attrs["shape"], attrs["dtype"])
+    if inputs:
+        return held_spec(inputs[index])
+    if op.name == "VarHandleOp":
+        return TensorSpec(attrs["shape"], attrs["dtype"])
+    return op.shape_rule(**attrs).held

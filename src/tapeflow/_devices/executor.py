@@ -17,6 +17,7 @@ from tapeflow._core.context import current_placement, placed
 from tapeflow._core.device import Device, DeviceTensor, HostDevice, settled
 from tapeflow._core.dtypes import DType
 from tapeflow._core.op import Attrs, Op
+from tapeflow._core.outline import Outline
 from tapeflow._core.shapes import as_shape
 from tapeflow._core.state import on_host
 from tapeflow._core.tensor import Dims, EagerTensor, Tensor
@@ -166,7 +167,8 @@ def _foreseen_shapes(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> list[Dim
         shapes = op.shape_rule(*op.schema.group(outlines), **attrs)
     except Exception:  # it is for the op to raise, in its turn
         return None
-    return [as_shape(shape)._dims for shape in ([shapes] if op.schema.single else shapes or ())]
+    shapes = [shapes] if op.schema.single else shapes or ()
+    return [shape.dims if type(shape) is Outline else as_shape(shape)._dims for shape in shapes]
 
 
 def _outline(tensor: Tensor) -> Tensor:
@@ -203,10 +205,15 @@ def tensor_status(tensor: Tensor) -> BaseException | None:
     """Waits for a tensor, and returns the error that poisoned it, or None if it has a value."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"tensor_status takes a tensor, not a {type(tensor).__name__}.")
-    if type(tensor) is not PendingTensor:
-        return None
-    tensor._data.wait()
-    return tensor._data.error
+    if type(tensor) is PendingTensor:
+        tensor._data.wait()
+        return tensor._data.error or tensor_status(tensor._settled())
+    try:
+        if isinstance(tensor, DeviceTensor):
+            tensor._device.wait(tensor)
+    except Exception as error:
+        return error
+    return None
 
 
 def _current() -> Any:
@@ -214,12 +221,14 @@ def _current() -> Any:
 
 
 def async_wait() -> None:
-    """Waits for this thread's executor, if it has one. An error is raised once, and cleared."""
+    """Waits for this thread's executor and for remote tasks. An error is raised once, and cleared."""
     if (executor := _current()) is not None:
         try:
             executor.wait()
         finally:
             executor.clear_error()
+    for device in current_placement().context.devices:
+        device.wait()
 
 
 def async_clear_error() -> None:
