@@ -192,7 +192,7 @@ def _plain(container: Any) -> Any:
     return container
 
 
-class ListWrapper(TrackableDataStructure, UserList, list):  # type: ignore[misc]
+class ListWrapper(TrackableDataStructure, UserList, list):
     def __init__(self, values: Iterable[Any] = ()) -> None:
         self.data = values if isinstance(values, list) else list(values)
 
@@ -229,7 +229,7 @@ for _name in ("append", "extend", "insert", "__iadd__", "__setitem__"):
     setattr(ListWrapper, _name, _announcing(getattr(UserList, _name)))
 
 
-class _DictWrapper(TrackableDataStructure, UserDict):  # type: ignore[misc]
+class _DictWrapper(TrackableDataStructure, UserDict):
     def __init__(self, value: Any = ()) -> None:
         self.data = value if isinstance(value, dict) else dict(value)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from tapeflow._core import errors
 from tapeflow._core.state import eager_target, init_scope
-from tapeflow._core.tensor import EagerTensor, Operand, Tensor
+from tapeflow._core.tensor import EagerTensor, Tensor
 from tapeflow._core.trackable import VARIABLE_VALUE, Trackable
 from tapeflow._formats.checkpoints.object_graph import tensor_of, values_of
 from tapeflow._formats.checkpoints.ops import restore_op
@@ -69,13 +69,15 @@ def check_fit(reader: BundleReader, trackable: Trackable, keys: Mapping[str, str
     values = values_of(trackable)
     for name, key in keys.items():
         value, dtype, shape = values[name], reader.dtype(key), reader.shape(key)
-        if isinstance(value, Operand) and value.dtype is not dtype:
+        if not isinstance(value, Tensor | Variable):
+            continue  # a function, which is not called just to be checked
+        if value.dtype is not dtype:
             raise errors.invalid(
                 f"Cannot restore {key} from {reader.prefix}: it was saved as {dtype.name}, "
                 f"but is now {value.dtype.name}."
             )
         is_fixed = isinstance(value, Variable) or name == VARIABLE_VALUE
-        if is_fixed and isinstance(value, Operand) and not value.shape.is_compatible_with(shape):
+        if is_fixed and not value.shape.is_compatible_with(shape):
             raise ValueError(
                 f"Cannot restore {key} from {reader.prefix}: the saved shape {shape} is "
                 f"incompatible with the variable's shape {value.shape}."

@@ -170,7 +170,7 @@ class BundleReader:
         array = _empty(wanted.shape, dtype)
         for stored, piece in pieces:
             region = stored.overlap(wanted)
-            array[wanted.index(region)] = self._load(name, piece)[stored.index(region)]
+            array[wanted.locate(region)] = self._load(name, piece)[stored.locate(region)]
         return array
 
     def verify(self, name: str | bytes) -> None:

@@ -106,13 +106,13 @@ class Restoration:
         missing: list[tuple[Trackable, Message]] = []
         while pending:
             node_id, trackable = pending.popleft()
-            references = ()
+            references: Iterable[Message] = ()
             if node_id in found or node_id in self.matched:
                 self._check_same(node_id, found.get(node_id, self.objects.get(node_id)), trackable)
             else:
                 found[node_id] = trackable
                 references = self.nodes[node_id].children if children else ()
-            own = children(trackable) if children and references else {}
+            own: Mapping[str, Trackable] = children(trackable) if children and references else {}
             for reference in references:
                 if reference.local_name in own:
                     pending.append((reference.node_id, own[reference.local_name]))

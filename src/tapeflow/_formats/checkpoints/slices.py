@@ -38,7 +38,7 @@ class Slice(NamedTuple):
         pairs = zip(self.ranges, other.ranges)
         return [range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs]
 
-    def index(self, region: Sequence[range]) -> tuple[slice, ...]:
+    def locate(self, region: Sequence[range]) -> tuple[slice, ...]:
         """Returns where a region of the whole tensor lies in this part."""
         pairs = zip(region, self.ranges)
         return tuple(slice(a.start - own.start, a.stop - own.start) for a, own in pairs)

@@ -117,7 +117,7 @@ def new_entry(dtype: Any, shape: Sequence[int], **fields: Any) -> Message:
 
 
 def add_entry(entries: dict[bytes, Message], key: bytes, entry: Message) -> None:
-    known = entries.setdefault(key, entry)
+    known: Message = entries.setdefault(key, entry)
     if known is entry:
         return
     if not (known.slices and entry.slices):
