@@ -48,6 +48,7 @@ class Context:
         # TFE_NewOp finds these by name. Each takes flat inputs, and returns flat outputs.
         self.functions: dict[str, Callable[[list[Tensor]], Sequence[Tensor]]] = {}
         self.custom_devices: dict[str, Any] = {}  # kept here, since `core` refers to them weakly
+        self.tasks: Any = None  # the remote ones, once it has been given a ServerDef
         self.closers: list[Callable[[], None]] = []  # called on deletion, the last one first
         self.executor = Executor(options.is_async)
         self.choices = _Choices(self.executor, options.policy)
@@ -192,12 +193,14 @@ def _async_wait(ctx: Context) -> None:
         executor.clear_error()
     if failure:
         raise failure
+    for device in ctx.core.devices:
+        device.wait()
 
 
 @EAGER.function("TF_DeviceList* TFE_ContextListDevices(TFE_Context* ctx, TF_Status* status)")
 def _list_devices(ctx: Context) -> list[Device]:
     """Returns a list that the caller deletes. Custom devices are not in it."""
-    return [device for device in ctx.core.devices if isinstance(device, HostDevice)]
+    return [x for x in ctx.core.devices if isinstance(x, HostDevice) or x.is_remote]
 
 
 C_API.deleter("void TF_DeleteDeviceList(TF_DeviceList* list)", "The names stay valid.")

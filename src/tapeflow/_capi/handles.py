@@ -13,7 +13,7 @@ from tapeflow._capi.headers import EAGER, EAGER_EXPERIMENTAL, EXPERIMENTAL
 from tapeflow._capi.objects import Pointer, items, null
 from tapeflow._capi.tensors import HostTensor, byte_size, dim_at, dtype_of, foreign_memory
 from tapeflow._core import errors
-from tapeflow._core.device import HostDevice, settled
+from tapeflow._core.device import DeviceTensor, HostDevice, settled
 from tapeflow._core.device_names import DeviceSpec
 from tapeflow._core.dtypes import DType
 from tapeflow._core.state import on_host
@@ -163,7 +163,8 @@ def _device_id(h: Any) -> int | None:
 )
 def _status(h: Tensor) -> None:
     """Waits for the handle, and reports the failure that poisoned it, if one did."""
-    settled(h)
+    if isinstance(tensor := settled(h), DeviceTensor):
+        tensor._device.wait(tensor)
 
 
 def _on_cpu(handle: Any) -> EagerTensor:

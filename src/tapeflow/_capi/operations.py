@@ -13,7 +13,7 @@ from tapeflow._capi.contexts import Context
 from tapeflow._capi.executors import CancellationManager
 from tapeflow._capi.function_ops import FUNCTION_OPS
 from tapeflow._core import cancellation, catalog, dispatch, errors
-from tapeflow._core.context import _check_policy, attracting_device
+from tapeflow._core.context import _check_policy, attracting_device, current_placement
 from tapeflow._core.device import Device, HostDevice
 from tapeflow._core.device_names import DeviceSpec
 from tapeflow._core.fast_paths import call_checked
@@ -220,7 +220,9 @@ class Operation:
                 if found is not value and found != (list(value) if type(value) is tuple else value):
                     message = f"{op.name}: `{name}` is set to {value!r}, but the inputs make it"
                     raise errors.invalid(f"{message} {found!r}.")
-        if given.get("shared_name") and "container" in schema.explicit:
+        # On a task, all clients see the same names.
+        is_remote = getattr(current_placement().device, "is_remote", False)
+        if given.get("shared_name") and "container" in schema.explicit and not is_remote:
             prefix = self.context.container
             given["container"] = prefix + given.get("container", "").removeprefix(prefix)
         return dispatch.accept_attrs(op, given)

@@ -60,6 +60,9 @@ class Context:
             raise errors.AlreadyExistsError(None, None, f"There is a device {device.name} already.")
         self._others[device.name] = device
 
+    def remove_device(self, device: Device) -> None:
+        del self._others[device.name]
+
     def find_device(self, wanted: DeviceSpec, softly: bool) -> Device:
         """Returns the first device that a name, which may be partial, fits."""
         for device in self.devices:

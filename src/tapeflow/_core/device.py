@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tapeflow._core.device_names import DeviceSpec
 from tapeflow._core.dispatch import run_kernel
-from tapeflow._core.dtypes import DType
+from tapeflow._core.dtypes import DType, resource
 from tapeflow._core.op import Attrs, Op
 from tapeflow._core.state import Target, on_host
 from tapeflow._core.tensor import HOST_NAME, Array, Dims, EagerTensor, Tensor
@@ -21,6 +21,7 @@ class Device(ABC):
     """A place where ops run and their results stay. Any thread may call it."""
 
     attracts_ops = True  # whether an op that no scope places follows an input here
+    is_remote = False  # whether it is in another process, and `run` only queues an op
 
     def __init__(self, context: Context, name: str) -> None:
         self.context, self.name, self.spec = context, name, DeviceSpec.from_string(name)
@@ -36,6 +37,9 @@ class Device(ABC):
     def constant(self, value: EagerTensor) -> Tensor:
         """Places a value from Python or NumPy. By default that waits until an op needs it."""
         return value
+
+    def wait(self, tensor: DeviceTensor | None = None) -> None:  # noqa: B027
+        """A remote device waits for one of its tensors, or for all its ops, and raises an error."""
 
     def summarize(self, tensor: DeviceTensor) -> str | None:
         """Returns what to print for a tensor, or None to print its value."""
@@ -90,6 +94,9 @@ class HostDevice(Device):
     attracts_ops = False
 
     def run(self, op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
+        for x in inputs:  # a remote variable cannot come here, so the op goes to it
+            if x.dtype is resource and isinstance(x, DeviceTensor) and x._device.is_remote:
+                return list(x._device.run(op, inputs, attrs))
         return list(map(self.constant, run_kernel(op, list(map(on_host, inputs)), attrs)))
 
     def copy_out(self, tensor: DeviceTensor) -> EagerTensor:

@@ -54,6 +54,7 @@ def list_logical_devices(device_type: str | None = None) -> list[LogicalDevice]:
     settings.has_started = True
     cpus = [device for device in _context().devices if isinstance(device, HostDevice)]
     found = [LogicalDevice(f"/device:CPU:{cpu.spec.device_index}", "CPU") for cpu in cpus]
+    found += [LogicalDevice(x.name, "CPU") for x in _context().devices if x.is_remote]
     return found if device_type in (None, "CPU") else []
 
 

@@ -73,7 +73,7 @@ class _Outline(Tensor):
 
     __slots__ = ("_dims", "_value")
 
-    def __init__(self, tensor: PendingTensor) -> None:
+    def __init__(self, tensor: DeviceTensor) -> None:
         self.dtype, self._dims, self._value = tensor.dtype, tensor._known_dims, None  # type: ignore[misc]
 
 
@@ -221,7 +221,7 @@ def _current() -> Any:
 
 
 def async_wait() -> None:
-    """Waits for this thread's executor and for remote tasks. An error is raised once, and cleared."""
+    """Waits for this thread's executor and remote tasks. An error is raised once, and cleared."""
     if (executor := _current()) is not None:
         try:
             executor.wait()

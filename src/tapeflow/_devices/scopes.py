@@ -30,8 +30,10 @@ def resolve_device(name: Any, softly: bool = True) -> Device:
         spec = DeviceSpec.from_string(name)
     except ValueError as error:
         raise ValueError(f"{error} {context.listing()}") from None
-    if placement.device is not None and spec.device_type is None:
-        spec = placement.device.spec.make_merged_spec(spec)
+    outer = placement.device
+    stays_on_task = outer is not None and outer.is_remote and spec.device_type == "CPU"
+    if outer is not None and (spec.device_type is None or (stays_on_task and spec.job is None)):
+        spec = outer.spec.make_merged_spec(spec)
     return context.find_device(spec, softly)
 
 
