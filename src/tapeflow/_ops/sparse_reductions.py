@@ -13,14 +13,17 @@ from tapeflow._core.op import Op, op
 from tapeflow._core.static import checked_axis, known_int, known_ints, known_sizes
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import (
+    arithmetic,
     casting,
     counting,
     creation,
     gathering,
     indexed_slices,
     masking,
+    padding,
     ragged,
     reductions,
+    reordering,
     reshaping,
     rows,
     scans,
@@ -53,6 +56,21 @@ def _projected(indices: Tensor, shape: Tensor, axes: Tensor, keep_dims: bool) ->
     if keep_dims:
         return indices * casting.cast(stays, indices.dtype)
     return masking.boolean_mask(indices, stays, axis=1)
+
+
+def _groups(places: Tensor, results: Tensor) -> Tensor:
+    """Returns which of a reduction's indices each of `places` is.
+
+    TensorFlow's kernels, which run an exported graph, search only for distinct indices in order.
+    """
+    places, results = (padding.pad(x, [[0, 0], [1, 0]]) for x in (places, results))
+    numbers = sparse.numbered(places)
+    extent = arithmetic.maximum(reductions.reduce_max(places, 0), 0) + 1
+    ordered, origins = sparse.reorder_op(places, numbers, extent)
+    starts = reductions.reduce_any(ordered != reordering.roll(ordered, 1, 0), 1) | (numbers == 0)
+    found = sparse_maths.positions(masking.boolean_mask(ordered, starts), results)
+    runs = scans.cumsum(casting.cast(starts, dtypes.int32)) - 1
+    return gathering.gather(found, gathering.gather(runs, reordering.invert_permutation(origins)))
 
 
 def _reduction_ops(name: str, types: TypeSet, combine: Op) -> tuple[Op, Op]:
@@ -109,9 +127,7 @@ def _reduction_ops(name: str, types: TypeSet, combine: Op) -> tuple[Op, Op]:
         outputs: list[Tensor],
     ) -> Tensor:
         places = _projected(input_indices, input_shape, reduction_axes, keep_dims)
-        return shared(
-            grads[1], input_values, outputs[1], sparse_maths.positions(places, outputs[0])
-        )
+        return shared(grads[1], input_values, outputs[1], _groups(places, outputs[0]))
 
     @to_dense.gradient("input_values")
     def dense_gradient(
@@ -155,7 +171,7 @@ softmax_op.shape(lambda indices, values, shape: values._dims)
 @softmax_op.gradient("sp_values")
 def _softmax_gradient(grad: Tensor, sp_indices: Tensor, sp_shape: Tensor, output: Tensor) -> Tensor:
     places, totals, _ = sparse_sum_op(sp_indices, grad * output, sp_shape, -1)
-    return output * (grad - sparse_maths.looked_up(sp_indices[:, :-1], places, totals))
+    return output * (grad - gathering.gather(totals, _groups(sp_indices[:, :-1], places)))
 
 
 def _segment_op(name: str, power: float, is_counted: bool) -> Op:

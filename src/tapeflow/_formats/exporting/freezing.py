@@ -11,7 +11,7 @@ from tapeflow._core import dispatch, dtypes
 from tapeflow._core.cell import held_spec
 from tapeflow._core.op import Op
 from tapeflow._core.specs import TensorSpec
-from tapeflow._core.state import init_scope
+from tapeflow._core.state import init_scope, on_host
 from tapeflow._core.tensor import Tensor
 from tapeflow._formats.exporting.nodes import Names
 from tapeflow._function.concrete import ConcreteFunction
@@ -72,7 +72,7 @@ class _Freezer:
     def _value(self, handle: Tensor) -> Tensor:
         if id(handle) not in self._values:
             with init_scope():
-                self._values[id(handle)] = resources.read(handle)
+                self._values[id(handle)] = on_host(resources.read(handle))
         return self._values[id(handle)]
 
 
@@ -93,6 +93,10 @@ def convert_variables_to_constants_v2(
     shapes = tuple(spec.shape._dims for spec in specs)
     bound = inspect.signature(frozen).bind(*specs)
     result = ConcreteFunction(graph.name, frozen, bound, shapes, False)
+    for key, tensor in list(result.graph.captures.items()):
+        if tensor._value is not None and tensor.dtype is not dtypes.resource:
+            tensor._captured, tensor._label = None, "Const"  # it is no longer one of `inputs`
+            del result.graph.captures[key]
     # Programs know a frozen graph's results as "Identity", "Identity_1" and so on.
     for node in result.graph.nodes:
         if node.op is reshaping.identity_op:

@@ -12,8 +12,10 @@ import numpy as np
 from tapeflow._core import dtypes
 from tapeflow._core.cell import held_spec
 from tapeflow._core.dtypes import int32
+from tapeflow._core.state import executing_on
 from tapeflow._core.tensor import Tensor
 from tapeflow._formats.exporting import lists
+from tapeflow._formats.exporting.compositions import COMPOSITIONS
 from tapeflow._formats.exporting.nodes import NodeWriter, Ref
 from tapeflow._graph.graph import Body, Graph, Node
 from tapeflow._graph.passes import has_effects
@@ -119,6 +121,8 @@ class Writer(NodeWriter):
             outputs = kept
         elif op.name in lists.DECOMPOSITIONS:
             outputs = [lists.DECOMPOSITIONS[op.name](self, *inputs, **attrs)]
+        elif op.name in COMPOSITIONS:
+            outputs = [self.identity(self._composed(COMPOSITIONS[op.name], node), name)]
         else:
             _refuse_if_foreign(node)
             if op.name == "TensorListReserve":
@@ -163,6 +167,14 @@ class Writer(NodeWriter):
         }
         node = self.add(op, name or op, inputs, **attrs)
         return [self.output(node, "output", dtype, index) for index, dtype in enumerate(types)]
+
+    def _composed(self, compose: Callable[..., Tensor], node: Node) -> Ref:
+        graph = Graph("composed")
+        inputs = [graph.placeholder_like(tensor) for tensor in node.inputs]
+        with executing_on(graph):
+            body = graph.body([compose(*inputs)])
+        function = self.library.add(function_name(node.op.name), body)
+        return self.call(function, list(map(self.ref, node.inputs)))[0]
 
     def _function(self, stem: str, body: Body, in_loop: bool = False) -> tuple[str, str]:
         return "func", self.library.define(function_name(stem), body, in_loop).signature.name

@@ -94,7 +94,7 @@ class _Model:
             self._describe_trace(self._objects.trace_of(node), saved)
         elif is_polymorphic(node):
             saved.function.concrete_functions.extend(map(self._name, self._objects.traces_of(node)))
-            spec = function_spec(node._signature, node.input_signature, node._jit_compile)
+            spec = function_spec(node._signature, node.input_signature)
             saved.function.function_spec.CopyFrom(spec)
         elif owns_resource(node):
             saved.resource.device = getattr(node, "_resource_device", "")

@@ -120,10 +120,11 @@ def _argument_spec(leaf: Any) -> Any:
     return leaf
 
 
-def function_spec(
-    signature: inspect.Signature, input_signature: Any = None, jit_compile: bool = False
-) -> Message:
-    """Returns a FunctionSpec. A default that it cannot hold becomes None."""
+def function_spec(signature: inspect.Signature, input_signature: Any = None) -> Message:
+    """Returns a FunctionSpec. A default that it cannot hold becomes None.
+
+    It leaves out `jit_compile`, which would bind TensorFlow to XLA. That cannot run every graph.
+    """
 
     def named(*kinds: Any) -> list[str]:
         return [name for name, p in signature.parameters.items() if p.kind in kinds]
@@ -150,5 +151,4 @@ def function_spec(
     return messages.saved_objects.FunctionSpec(
         fullargspec=structures.encode(arguments),
         input_signature=structures.encode(input_signature),
-        jit_compile="ON" if jit_compile else "DEFAULT",
     )
