@@ -53,6 +53,11 @@ def list_outline(length: int | None, item: Outline | None) -> Outline:
     return Outline(dtypes.variant, (), length=length, item=item)
 
 
+def opaque_outline(dims: Dims) -> Outline:
+    """Describes variants that are not lists. Like lists of strings, they are never compiled."""
+    return Outline(dtypes.variant, dims, item=Outline(dtypes.string, None))
+
+
 def outline_of(tensor: Tensor) -> Outline:
     dtype, value = tensor.dtype, tensor._value
     if dtype is dtypes.resource:
@@ -60,7 +65,7 @@ def outline_of(tensor: Tensor) -> Outline:
     if dtype is dtypes.variant:
         if value is None:
             return tensor._held  # type: ignore[attr-defined]
-        return Outline(dtype, value.shape) if value.ndim else value.item().outline
+        return opaque_outline(value.shape) if value.ndim else value.item().outline
     if value is not None and dtype in dtypes.INDICES and value.size <= _MOST_SIZES:
         return Outline(dtype, value.shape, tuple(value.ravel().tolist()))
     return Outline(dtype, tensor._dims)

@@ -13,7 +13,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, INDICES, INDICES_32, DType
 from tapeflow._core.op import op
-from tapeflow._core.outline import Outline, list_outline, outline_of
+from tapeflow._core.outline import Outline, list_outline, opaque_outline, outline_of
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.state import thread
 from tapeflow._core.static import known_int, known_shape
@@ -58,7 +58,7 @@ def add_gradients(total: Any, grad: Any) -> Tensor:
 
 
 def _outline(array: Array) -> Outline:
-    if array.dtype.hasobject and array.ndim == 0 and type(array.item()) is TensorList:
+    if array.dtype.hasobject and array.ndim == 0 and hasattr(array.item(), "outline"):
         return array.item().outline
     return Outline(dtypes.BY_NUMPY[array.dtype], array.shape)
 
@@ -85,7 +85,7 @@ def item_dims(name: str, item: Outline | None, encoded: Any, dtype: DType) -> Di
 
 def blank(name: str, dims: Any, dtype: DType) -> Array:
     if dtype is dtypes.variant:
-        return TensorList(0, None, {}).boxed()
+        return np.full(dims or (), TensorList(0, None, {}).boxed())
     if dims is None or None in dims:
         raise errors.invalid(
             f"{name}: an element that was never written has no value, since its shape "
@@ -356,10 +356,11 @@ def _stacked(items: dict[int, Array], shape: tuple[int, ...], dtype: DType) -> A
 @stack_op.shape
 def _stack_shape(
     input_handle: Tensor, element_shape: Tensor, *, element_dtype: DType, num_elements: int
-) -> Dims:
+) -> Dims | Outline:
     outline = outline_of(input_handle)
     dims = item_dims("TensorListStack", outline.item, element_shape._value, element_dtype)
-    return None if dims is None else (outline.length if num_elements < 0 else num_elements, *dims)
+    dims = None if dims is None else (outline.length if num_elements < 0 else num_elements, *dims)
+    return opaque_outline(dims) if element_dtype is dtypes.variant else dims
 
 
 def stack(items: Tensor, dtype: DType, element_shape: Any) -> Tensor:
@@ -385,7 +386,7 @@ def _as_tensor_shape(items: Tensor, shape: Tensor, **_: Any) -> Dims:
 )
 def from_tensor_op(tensor: Array, element_shape: Array) -> Array:
     rows = {index: tensor[index, ...] for index in range(len(tensor))}
-    item = Outline(dtypes.BY_NUMPY[tensor.dtype], tensor.shape[1:])
+    item = _outline(rows[0]) if rows else Outline(dtypes.BY_NUMPY[tensor.dtype], tensor.shape[1:])
     return TensorList(len(tensor), item, rows).boxed()
 
 
@@ -395,6 +396,8 @@ def _from_tensor_shape(tensor: Tensor, element_shape: Tensor) -> Outline:
     if dims == ():
         raise errors.invalid(f"{name}: a scalar has no rows to make a list of.")
     item = Outline(tensor.dtype, dims and dims[1:])
+    if tensor.dtype is dtypes.variant:
+        item = opaque_outline(item.dims)
     item_dims(name, item, element_shape._value, tensor.dtype)
     return list_outline(dims[0] if dims else None, item)
 

@@ -12,7 +12,7 @@ import numpy as np
 from tapeflow._core import dtypes, errors
 from tapeflow._core.dtypes import ANY, INDICES_64, DType
 from tapeflow._core.op import op
-from tapeflow._core.outline import Outline
+from tapeflow._core.outline import opaque_outline
 from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import ragged
 
@@ -22,7 +22,7 @@ class Packed:
     nested: Sequence[Array]
     values: Array
 
-    outline = Outline(dtypes.variant, ())
+    outline = opaque_outline(())
 
     def rows(self, start: int, stop: int) -> Packed:
         """Returns a run of rows, without the outermost splits."""
@@ -65,7 +65,7 @@ def to_variant_op(
 def _to_variant_shape(
     nested: list[Tensor], values: Tensor, *, batched_input: bool, **_: Any
 ) -> Any:
-    return Outline(dtypes.variant, (None,) if batched_input else ())
+    return opaque_outline((None,) if batched_input else ())
 
 
 @op(

@@ -17,6 +17,7 @@ from tapeflow._ops import casting, comparisons, masking, reshaping, sizes
 
 
 @rule("PartitionedCall StatefulPartitionedCall", "output: *Tout")
+@rule("BatchFunction", "out_tensors: *Tout")  # which only lets a server join requests
 def _call(scope: Scope, node: Node, *arguments: Any) -> list[Any]:
     return scope.program.inline(node.attr("f"), arguments)
 

@@ -119,7 +119,22 @@ class Program:
     def _output_dtypes(self, node: Node) -> list[DType]:
         if node.op in self.definitions:
             return [base_dtype(x.type) for x in self.definitions[node.op].signature.output_arg]
-        return [dtype for types in rules.outputs_of(node).values() for dtype in types]
+        op_def = None if rules.is_known(node.op) else self._op_def(node.op)
+        if op_def is None:
+            return [dtype for types in rules.outputs_of(node).values() for dtype in types]
+        # The outputs of an op that we lack can still be fed.
+        found: list[DType] = []
+        for arg in op_def.output_arg:
+            dtype: Any = (
+                base_dtype(arg.type) if arg.type else node.attr(arg.type_attr or arg.type_list_attr)
+            )
+            count = node.attr(arg.number_attr) if arg.number_attr else 1
+            found += dtype if arg.type_list_attr else [dtype] * count
+        return found
+
+    def _op_def(self, op: str) -> Message:
+        ops = () if self._op_defs is None else self._op_defs.op
+        return next((op_def for op_def in ops if op_def.name == op), None)
 
     def spec(self, name: str) -> TensorSpec:
         """Returns a tensor's dtype, and its shape if it is a placeholder's. Raises KeyError."""
@@ -150,8 +165,7 @@ class Program:
 
     def default_of(self, op: str, attr: str) -> Message:
         """Returns the AttrValue that the file gives as an attribute's default, or None."""
-        ops = () if self._op_defs is None else self._op_defs.op
-        found = (x for op_def in ops if op_def.name == op for x in op_def.attr if x.name == attr)
+        found = (x for x in getattr(self._op_def(op), "attr", ()) if x.name == attr)
         return next((x.default_value for x in found if x.HasField("default_value")), None)
 
     def lacking(self, nodes: Iterable[Node]) -> list[str]:

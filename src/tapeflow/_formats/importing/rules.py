@@ -69,7 +69,7 @@ def outputs_of(node: Node) -> dict[str, list[DType]]:
         )
 
     def types(arg: Arg) -> list[DType]:
-        dtype = arg.dtype or attr(arg.type_attr or "")
+        dtype: Any = arg.dtype or attr(arg.type_attr or "")
         return (
             list(dtype)
             if arg.mixed

@@ -14,9 +14,10 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY, DType
 from tapeflow._core.op import op
-from tapeflow._core.outline import Outline, list_outline
+from tapeflow._core.outline import Outline, list_outline, opaque_outline
 from tapeflow._core.schema import DTypes
 from tapeflow._core.shapes import TensorShape
+from tapeflow._core.state import executing_on
 from tapeflow._core.tensor import Array, Tensor
 from tapeflow._formats.importing.nodes import Node
 from tapeflow._formats.importing.rules import rule
@@ -26,7 +27,7 @@ from tapeflow._function.call import Forward
 
 
 class _Store:
-    outline = list_outline(None, Outline(dtypes.string, None))  # a list that is never compiled
+    outline = opaque_outline(())
 
     def __init__(self) -> None:
         self.stack: list[Array] = []
@@ -34,12 +35,11 @@ class _Store:
 
 
 @op("_NewStore() -> store: variant", differentiable=False)
-def new_store() -> Array:
-    """Unless something uses the store, pruning drops it."""
+def _new_store() -> Array:
     return np.array(_Store(), object)
 
 
-@new_store.shape
+@_new_store.shape
 def _new_store_shape() -> Outline:
     return _Store.outline
 
@@ -55,13 +55,19 @@ def _use_store_shape(*_: Any, Tout: DTypes, f: Forward) -> list[Any]:
     return [list_outline(None, None) if dtype is dtypes.variant else None for dtype in Tout]
 
 
+def new_store(scope: Scope) -> Tensor:
+    """Makes a store outside any branch, so that later ones can reach it. Unused, it is pruned."""
+    with executing_on(scope.target):
+        return _new_store()
+
+
 def _use(store: Any, action: Callable[..., Any], values: Sequence[Any], *types: DType) -> Any:
     return _use_store(tensor_of(store), list(map(tensor_of, values)), Tout=types, f=action)
 
 
 @rule("Stack StackV2", "handle: resource")
 def _stack(scope: Scope, node: Node, *most: Any) -> list[Tensor]:
-    return [new_store()]
+    return [new_store(scope)]
 
 
 @rule("StackPush StackPushV2", "output: T")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tapeflow._core import dispatch, dtypes, errors
 from tapeflow._core.op import Op
-from tapeflow._core.state import inside_function
+from tapeflow._core.state import inside_function, thread
 from tapeflow._core.tensor import Tensor
 from tapeflow._formats.importing import custom_gradients, rules
 from tapeflow._formats.importing.nodes import Node, Port, attr_value
@@ -31,6 +31,7 @@ class Scope:
     def __init__(self, program: Program, function: str, fed: Mapping[Port, Any]) -> None:
         self.program, self.function, self._fed = program, function, fed
         self.values: Values = ChainMap(dict(fed))
+        self.target = thread.target  # where the ops go that are in no branch
 
     def run(self, plan: Plan) -> list[Any]:
         """Returns the values of the plan's fetches."""

@@ -174,7 +174,7 @@ def _with_loops(order: Sequence[Node], fed: Collection[Port], depth: int) -> dic
         inside[node.name] = frames[:-1] if node.op in _EXIT else frames
         if frames:
             members.setdefault(frames[0], []).append(node)
-    result = {}
+    result: dict[str, Node] = {}
     for node in order:
         if inside[node.name]:
             continue

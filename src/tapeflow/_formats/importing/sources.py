@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tapeflow._autodiff.closures import identity_n_op
 from tapeflow._core import errors
 from tapeflow._formats.importing.nodes import Node
 from tapeflow._formats.importing.rules import rule
@@ -41,6 +42,13 @@ def _identity(scope: Scope, node: Node, value: Any) -> Any:
     if "_gradient_op_type" in node.attrs:
         return scope.apply(reshaping.identity_op, node, [value])
     return [Reference(value.handle, value.read()) if type(value) is Reference else value]
+
+
+@rule("IdentityN", "output: *T")
+def _identities(scope: Scope, node: Node, *values: Any) -> Any:
+    if "_gradient_op_type" in node.attrs:
+        return scope.apply(identity_n_op, node, values)
+    return [x.read() if type(x) is Reference else x for x in values]
 
 
 @rule("LoopCond", "output: bool")

@@ -43,7 +43,7 @@ def _array(node: Node, handle: Any, flow: Any) -> Any:
 @rule("TensorArrayV3", "handle: resource, flow: float32")
 def _create(scope: Scope, node: Node, size: Any) -> list[Any]:
     dtype, shape = node.attr("dtype"), node.attr("element_shape", TensorShape(None))
-    store = new_store() if scope.program.differentiates_arrays else None
+    store = new_store(scope) if scope.program.differentiates_arrays else None
     handle = _Handle(dtype, shape, node.attr("dynamic_size", False), store)
     return [handle, lists.reserve(tensor_of(size), dtype)]
 

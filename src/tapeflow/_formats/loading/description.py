@@ -88,8 +88,9 @@ def _frozen(graph_def: Message, path: str) -> Iterator[str]:
 def _variables(reader: BundleReader) -> Iterator[str]:
     keys = [key for key in reader.names() if key != GRAPH_KEY]
     count = sum(math.prod(reader.shape(key)) for key in keys)
+    size = _size(sum(map(reader.stored_bytes, keys)))
     yield ""
-    yield f"Variables: {len(keys)}, with {count:,} values in {_size(sum(map(reader.stored_bytes, keys)))}"
+    yield f"Variables: {len(keys)}, with {count:,} values in {size}"
     yield from _table(
         (
             key.removesuffix("/.ATTRIBUTES/VARIABLE_VALUE"),

@@ -33,8 +33,8 @@ _SPARSE_PARTS = ("indices", "values", "dense_shape")
 
 
 def flat_infos(infos: Mapping[str, Message]) -> dict[str, str]:
-    """Returns the tensors' names in a signature's inputs, with a key for each part of a composite."""
-    names = {}
+    """Returns the tensors' names by key, with a key for each part of a composite."""
+    names: dict[str, str] = {}
     for key, info in sorted(infos.items()):
         parts = _tensor_names(info)
         if info.HasField("coo_sparse"):
@@ -141,7 +141,7 @@ class GraphModel(AutoTrackable):
 
     def _signature(self, signature: Message) -> Recipe:
         names = dict(sorted(flat_infos(signature.inputs).items()))
-        specs = {key: TensorSpec.from_spec(self._program.spec(x), key) for key, x in names.items()}
+        specs = {key: self._input_spec(key, name, signature) for key, name in names.items()}
         results = {key: spec_of(info) for key, info in sorted(signature.outputs.items())}
         infos = [(signature.outputs[key], spec) for key, spec in results.items()]
         fetches = [name for info, spec in infos if spec is not None for name in _tensor_names(info)]
@@ -152,6 +152,14 @@ class GraphModel(AutoTrackable):
             return traces.packed(results, self._run(feeds, fetches, targets))
 
         return Recipe(run, traces.by_keyword(specs), list(names), int(len(names) == 1))
+
+    def _input_spec(self, key: str, name: str, signature: Message) -> TensorSpec:
+        """A placeholder knows its shape better than old signatures do."""
+        node = self._program.nodes.get(_node_name(name))
+        is_placeholder = node is not None and node.op.startswith("Placeholder")
+        is_described = key in signature.inputs and signature.inputs[key].dtype
+        spec = spec_of(signature.inputs[key]) if is_described and not is_placeholder else None
+        return TensorSpec.from_spec(spec or self._program.spec(name), key)
 
     def prune(
         self, feeds: Any, fetches: Any, name: str | None = None, input_signature: Any = None

@@ -41,7 +41,7 @@ class LoadOptions:
 def load(
     export_dir: Path, tags: str | Iterable[str] | None = None, options: LoadOptions | None = None
 ) -> Any:
-    """Returns the object that was saved in a folder, with its variables, functions and `signatures`.
+    """Returns the object saved in a folder, with its variables, functions and `signatures`.
 
     `tags` chooses among the graphs of a model that has several. A TensorFlow 1 model also has
     `prune`. A function is translated when it is first called, which is when any op that it needs
@@ -49,18 +49,24 @@ def load(
     """
     folder, options = os.fsdecode(export_dir), options or LoadOptions()
     meta_graph = files.with_tags(folder, files.read_meta_graphs(folder), tags)
-    with init_scope(), name_scope(""):
-        if meta_graph.HasField("object_graph_def"):
-            root = _load_objects(folder, meta_graph, options)
-        else:
-            from tapeflow._formats.loading.graph_models import GraphModel
-
-            root = GraphModel(folder, meta_graph, not options.experimental_skip_checkpoint)
+    is_tf2 = meta_graph.HasField("object_graph_def")
+    try:
+        with init_scope(), name_scope(""):
+            root = (_load_objects if is_tf2 else _load_graph)(folder, meta_graph, options)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        # The file parsed, but its parts do not fit together.
+        raise ValueError(f"The SavedModel in {folder} is not valid: {error}") from error
     if hasattr(root, "__dict__"):
         info = meta_graph.meta_info_def
         root.tensorflow_version = info.tensorflow_version
         root.tensorflow_git_version = info.tensorflow_git_version
     return root
+
+
+def _load_graph(folder: str, meta_graph: Message, options: LoadOptions) -> Any:
+    from tapeflow._formats.loading.graph_models import GraphModel
+
+    return GraphModel(folder, meta_graph, not options.experimental_skip_checkpoint)
 
 
 def _load_objects(folder: str, meta_graph: Message, options: LoadOptions) -> Any:

@@ -197,7 +197,9 @@ class Loader:
             vars(parent).update(children)
             for slot in node.slot_variables:
                 ids = slot.original_variable_node_id, slot.slot_variable_node_id
-                parent._add_slot(self.objects[ids[0]], slot.slot_name, self.objects[ids[1]])
+                original, kept = (self.objects[number] for number in ids)
+                slots = vars(parent).setdefault("_slots", objects.Slots())
+                slots.setdefault(slot.slot_name, {})[id(original)] = kept
             if node.saveable_objects:
                 savers = {
                     name: (self.objects[saver.save_function], self.objects[saver.restore_function])

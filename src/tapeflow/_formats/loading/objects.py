@@ -36,11 +36,8 @@ class _WithSlots:
     def get_slot(self, var: Variable, slot_name: str) -> Variable:
         return self._slots[slot_name][id(var)]
 
-    def _add_slot(self, variable: Variable, name: str, slot: Variable) -> None:
-        vars(self).setdefault("_slots", _Slots()).setdefault(name, {})[id(variable)] = slot
 
-
-class _Slots(dict[str, Any]):
+class Slots(dict[str, Any]):
     """Unlike a plain dict, it is not a child."""
 
 

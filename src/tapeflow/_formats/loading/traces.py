@@ -73,6 +73,8 @@ class LoadedConcreteFunction(ConcreteFunction):
         # The usual call of a signature, which gives each tensor by name, skips all binding.
         names = [tensor.name.removesuffix(":0") for tensor in traced.graph.inputs]
         self._is_plain = not given.args and names == list(recipe.keywords) == sorted(given.kwargs)
+        parameters = given.signature.parameters.values()
+        self._defaults = {x.name: x.default for x in parameters if isinstance(x.default, Tensor)}
         self._runners: dict[Any, Any] = {}
         vars(self).update(vars(traced))
 
@@ -85,6 +87,9 @@ class LoadedConcreteFunction(ConcreteFunction):
             )
             if run := self._runners.get(key):
                 return self._pack(run([kwargs[name] for name in self._arg_keywords]))
+        if self._defaults:
+            given = self._signature.bind_partial(*args, **kwargs).arguments
+            kwargs |= {name: x for name, x in self._defaults.items() if name not in given}
         try:
             tensors = self._structured_arguments(args, kwargs)
         except TypeError:
@@ -94,7 +99,7 @@ class LoadedConcreteFunction(ConcreteFunction):
             fits = all(map(TensorSpec.is_compatible_with, self._flat_specs, flat))
             return self._call_flat(flat) if fits else self._loose(*flat)
         result = self._call_flat(tensors)
-        if key is not None and None not in key and len(self._runners) < _MOST_RUNNERS:
+        if key and all(key) and len(key) == len(tensors) and len(self._runners) < _MOST_RUNNERS:
             self._runners[key] = self._function.settled(tensors)  # type: ignore[arg-type]
         return result
 
