@@ -6,7 +6,6 @@ _CONTEXT, _XLA = "python.eager.context", "compiler.tf2xla.python.xla"
 _OPS, _CONFIG = "python.framework.ops", "python.framework.config"
 
 EXPORTS = [
-    Export("_compat.absent", into=("distribute", "distribute.experimental"), names="TPUStrategy"),
     Export("_compat.absent", into=("experimental.dtensor",), names="Layout Mesh"),
     Export("_compat.absent", into=("raw_ops",), names="CudnnRNNV3"),
     Export("_compat.arrays", into=(_XLA,), names="dynamic_update_slice"),

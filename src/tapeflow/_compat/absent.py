@@ -24,7 +24,6 @@ def _absent_kernel(name: str) -> Any:
     return refuse
 
 
-TPUStrategy = _absent_class("distribute.TPUStrategy")
 Layout = _absent_class("experimental.dtensor.Layout")
 Mesh = _absent_class("experimental.dtensor.Mesh")
 CudnnRNNV3 = _absent_kernel("CudnnRNNV3")

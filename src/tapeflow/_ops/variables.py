@@ -139,6 +139,15 @@ class Variable(Operand, SparseAccess, Trackable):
     def device(self) -> str:
         return self._handle.device  # type: ignore[attr-defined]
 
+    @functools.cached_property
+    def _unique_id(self) -> str:
+        """Optimizers, such as Keras's, know a variable by this."""
+        return f"{self._shared_name}_{new_key()}"
+
+    @property
+    def _shared_name(self) -> str:
+        return self._name.removesuffix(":0")
+
     def get_shape(self) -> TensorShape:
         return self._shape
 
