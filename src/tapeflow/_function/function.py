@@ -58,7 +58,7 @@ class Function(Trackable):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if settings.run_functions_eagerly:
             return self.python_function(*args, **kwargs)
-        if kwargs or thread.target is not None or thread.recorders:
+        if kwargs or thread.target is not None or thread.recorders or thread.role:
             concrete, arguments = self._resolve(args, kwargs)
             return concrete._call_flat(arguments.tensors())
         # The usual call has only eager tensors, and goes straight to the code for their shapes.
@@ -131,6 +131,8 @@ class Function(Trackable):
                 where = f"The argument `{name}`"
                 bound.arguments[name] = conform(bound.arguments[name], spec, where)
         arguments = Arguments(list(bound.arguments.values()))
+        if thread.role:
+            arguments.key = arguments.key, thread.role
         key, shapes = arguments.key, arguments.shapes
         if template is not bound:
             fixed = Arguments(list(template.arguments.values())).shapes

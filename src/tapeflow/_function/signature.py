@@ -59,6 +59,8 @@ class Arguments:
         if isinstance(value, (float, complex, slice, TensorShape)):
             return type(value), repr(value)  # NaN is one value, and -0.0 is not 0.0
         if isinstance(value, Variable):
+            if value._is_replicated:  # no one handle stands for it, so the trace captures it
+                return Reference(value)
             self.leaves.append(value)
             return Variable, held_spec(value.handle), value.trainable
         if isinstance(value, Mapping):
@@ -97,6 +99,8 @@ def replace_leaves(value: Any, replace: Callable[[Any], Any]) -> Any:
     """Returns `value` with each of its `Arguments.leaves` replaced, in the same order."""
 
     def visit(item: Any) -> Any:
+        if isinstance(item, Variable) and item._is_replicated:
+            return item
         if isinstance(item, (Tensor, TensorSpec, Variable, np.ndarray, np.generic)):
             return replace(item)
         if isinstance(item, CompositeTensor):

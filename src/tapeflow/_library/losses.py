@@ -8,6 +8,7 @@ from typing import Any
 from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.overloads import elementwise
+from tapeflow._core.state import thread
 from tapeflow._core.tensor import Tensor
 from tapeflow._ops import (
     activations,
@@ -88,12 +89,12 @@ def log_poisson_loss(
 def compute_average_loss(
     per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None
 ) -> Tensor:
-    """Returns the weighted sum of losses over the batch size, which is by default their own."""
+    """Returns the weighted sum of losses over the batch size, which is by default all replicas'."""
     loss = as_tensor(per_example_loss)
     if global_batch_size is None:
         if loss.ndim == 0:
             raise ValueError("compute_average_loss: `per_example_loss` needs a batch axis.")
-        global_batch_size = sizes.dims(loss)[0]
+        global_batch_size = sizes.dims(loss)[0] * _replica_count("compute_average_loss")
     size = as_tensor(global_batch_size)
     if not size.dtype.is_integer:
         raise TypeError(f"compute_average_loss: `global_batch_size` is {size}, not an integer.")
@@ -114,5 +115,11 @@ def _aligned(weights: Tensor, loss: Tensor) -> Tensor:
 
 
 def scale_regularization_loss(regularization_loss: Any) -> Tensor:
-    """Returns the sum of regularization losses, as the share of the only replica."""
-    return reductions.reduce_sum(regularization_loss)
+    """Returns the sum of regularization losses, divided by the number of replicas."""
+    total = reductions.reduce_sum(regularization_loss)
+    count = _replica_count("scale_regularization_loss")
+    return total if count == 1 else total / count
+
+
+def _replica_count(caller: str) -> int:
+    return thread.role.replica_count(caller) if thread.role else 1

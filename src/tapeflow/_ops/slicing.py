@@ -9,7 +9,7 @@ import numpy as np
 
 from tapeflow._core import dtypes, errors
 from tapeflow._core.cell import held_spec
-from tapeflow._core.conversion import as_tensor, constant, convert_to_tensor
+from tapeflow._core.conversion import as_tensor, constant
 from tapeflow._core.dtypes import ANY, INDICES
 from tapeflow._core.op import NoLoweringError, op
 from tapeflow._core.state import thread
@@ -321,8 +321,7 @@ def _assign_slice_lowering(
 def _assign(
     variable: Any, bounds: Any, masks: dict[str, int], val: Any, name: str | None = None
 ) -> Any:
-    assign_slice_op(variable.handle, *bounds, convert_to_tensor(val, variable.dtype), **masks)
-    return variable
+    return variable._update(lambda ref, x: assign_slice_op(ref, *bounds, x, **masks), val, True)
 
 
 def getitem(x: Any, key: Any) -> Tensor:

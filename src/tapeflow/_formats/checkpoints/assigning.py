@@ -15,7 +15,7 @@ from tapeflow._core.trackable import VARIABLE_VALUE, Trackable
 from tapeflow._formats.checkpoints.object_graph import tensor_of, values_of
 from tapeflow._formats.checkpoints.ops import restore_op
 from tapeflow._formats.checkpoints.reading import BundleReader
-from tapeflow._ops.variables import Variable
+from tapeflow._ops.variables import ResourceVariable, Variable
 
 # So many bytes of new values may wait in memory beside the old ones. The rest are read twice: to
 # be checked before anything changes, and again to replace the old ones.
@@ -108,7 +108,7 @@ def _put_back(trackable: Trackable, tensors: Mapping[str, Tensor] | None) -> Non
 def _stream(reader: BundleReader, trackable: Trackable, key: str) -> None:
     """A large variable on the host lets go of its old value first, as it may fill the memory."""
     variable = values_of(trackable)[VARIABLE_VALUE]
-    handle: Any = variable.handle if isinstance(variable, Variable) else None
+    handle: Any = variable.handle if type(variable) is ResourceVariable else None
     is_plain = type(handle) is EagerTensor and eager_target() is None and variable.dtype.size
     if not is_plain or reader.stored_bytes(key) <= HELD_BYTES:
         give(trackable, {VARIABLE_VALUE: reader.tensor(key)})

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tapeflow._core import dtypes
 from tapeflow._core.conversion import constant
 from tapeflow._core.specs import TensorSpec
+from tapeflow._core.state import thread
 from tapeflow._core.trackable import (
     ListWrapper,
     Trackable,
@@ -59,7 +60,7 @@ class Objects:
     """Walks all that a root tracks, and traces its functions."""
 
     def __init__(self, root: Trackable, signatures: Any) -> None:
-        self._root, self._cache = root, {}  # type: ignore[var-annotated]
+        self._cache: dict[Any, Any] = {}
         self._traces: dict[int, tuple[Any, Trace]] = {}
         self._added: dict[int, dict[str, Any]] = collections.defaultdict(dict)
         attributes = children_of(root, "savedmodel", cache=self._cache)
@@ -77,7 +78,8 @@ class Objects:
         first = ObjectGraph(root, self._children)
         for node in filter(is_polymorphic, first.nodes):
             self.traces_of(node)
-        self._adopt_slots(ObjectGraph(root, self._children))
+        second = ObjectGraph(root, self._children)  # both stay, since `_added` goes by their ids
+        self._adopt_slots(second)
         self.graph = ObjectGraph(root, self._children)
         self.saveables = {
             node_id: _saveable(node)
@@ -116,7 +118,13 @@ class Objects:
         """Leaves out the traces for arguments that no file can describe, such as objects."""
         loaded = getattr(polymorphic, "concrete_functions", None)
         traces = map(self.trace_of, loaded or polymorphic._list_all_concrete_functions())
-        return [trace for trace in traces if structures.can_encode(trace.arguments)]
+        kept = [trace for trace in traces if structures.can_encode(trace.arguments)]
+        if thread.role and not loaded:  # earlier traces may use every copy of a strategy's variable
+            again = (
+                polymorphic.get_concrete_function(*x.arguments[0], **x.arguments[1]) for x in kept
+            )
+            return list(dict.fromkeys(map(self.trace_of, again)))
+        return kept
 
     def resource_trace(self, node_id: int, name: str) -> Trace:
         child = self.graph.nodes[self.graph.edges[node_id][name]]

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any
 
-from tapeflow._core import errors
-from tapeflow._core.state import init_scope, inside_function, on_host
+from tapeflow._core import errors, logs
+from tapeflow._core.state import init_scope, inside_function, on_host, thread
 from tapeflow._core.trackable import Trackable
 from tapeflow._core.version import TENSORFLOW_VERSION, VERSION
 from tapeflow._formats import gfile
+from tapeflow._formats.checkpoints.object_graph import ObjectGraph
 from tapeflow._formats.checkpoints.writing import replace_file
 from tapeflow._formats.exporting import op_defs
 from tapeflow._formats.exporting.graphs import VERSIONS
@@ -46,9 +48,18 @@ def save(obj: Any, export_dir: Path, signatures: Any = None, options: Any = None
             f"tf.saved_model.save needs a Trackable, such as a tf.Module, but got {obj!r}."
         )
     with init_scope():
-        model = _Model(Objects(obj, signatures), options or SaveOptions())
+        thread.role = None  # until the end of this block
+        with _with_plain_variables(obj):
+            model = _Model(Objects(obj, signatures), options or SaveOptions())
         with publishing(os.fsdecode(export_dir)) as folder:
             model.write(folder)
+
+
+def _with_plain_variables(root: Trackable) -> contextlib.AbstractContextManager[None]:
+    """A model holds one copy of a strategy's variable, so its functions must use only that."""
+    variables = map(variable_of, ObjectGraph(root).nodes)
+    found: Any = next((x for x in variables if x is not None and x._is_replicated), None)
+    return contextlib.nullcontext() if found is None else found._exporting()
 
 
 class _Model:
@@ -93,7 +104,14 @@ class _Model:
         elif isinstance(node, Trace) or is_concrete(node):
             self._describe_trace(self._objects.trace_of(node), saved)
         elif is_polymorphic(node):
-            saved.function.concrete_functions.extend(map(self._name, self._objects.traces_of(node)))
+            traces = self._objects.traces_of(node)
+            if not traces:
+                logs.get_logger().warning(
+                    "The function %r has no trace that can be saved, so it cannot be called after "
+                    "loading. Call it with tensors first, or give it an input_signature.",
+                    self._objects.graph.paths[node_id],
+                )
+            saved.function.concrete_functions.extend(map(self._name, traces))
             spec = function_spec(node._signature, node.input_signature)
             saved.function.function_spec.CopyFrom(spec)
         elif owns_resource(node):
