@@ -4,13 +4,13 @@ import collections
 
 import numpy as np
 import pytest
+from tapeflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 import tapeflow as tf
 from tapeflow._formats.exporting.op_defs import op_def
 from tapeflow._formats.importing.program import Program
 from tapeflow._formats.saving import structures
 from tapeflow._ops import joining
-from tapeflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 VECTOR = tf.TensorSpec([None])
 

@@ -149,6 +149,11 @@ def test_the_default_signature_is_the_only_candidate(reload):
     assert not reload(module(f=negate(), g=negate())).signatures
 
 
+def test_a_function_without_a_trace_is_reported(reload, caplog):
+    reload(module(idle=tf.function(abs)))
+    assert "'idle' has no trace" in caplog.text
+
+
 def test_a_large_constant_is_stored_once(reload, tmp_path):
     table = tf.random.stateless_normal([20_000], [1, 2])
     first, second = (tf.function(lambda x: table * x, input_signature=[SCALAR]) for _ in range(2))

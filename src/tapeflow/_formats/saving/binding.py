@@ -84,7 +84,7 @@ class Binder:
 
     def _outside(self, body: Body) -> list[Any]:
         """Returns the tensors that a body reads but is not given and does not compute."""
-        read = [x for node in body.nodes for x in node.inputs]
+        read: list[Tensor] = [x for node in body.nodes for x in node.inputs]
         if self._gradients is not None:
             read += [x for node in body.nodes for x in self._gradients.reads(node)]
         made = {id(y) for node in body.nodes for y in node.outputs} | set(map(id, body.inputs))

@@ -80,7 +80,7 @@ class CustomGradients(Recorder):
                 ) from error
         block.finish([grad for grad in found if grad is not None])
         reads = list(map(graph.capture, blocks.close(block)))
-        arguments = tuple(TensorSpec(dims, dtype) for dtype, dims in specs), {}
+        arguments: Any = tuple(TensorSpec(dims, dtype) for dtype, dims in specs), {}
         trace = Trace("gradient", block.body, arguments, [None] * count + found, (), 0)
         self._traced[id(outputs[0]._node)] = _Traced(outputs[0]._node, trace, reads)
 

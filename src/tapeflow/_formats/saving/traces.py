@@ -58,9 +58,9 @@ def trace_of(concrete: Any) -> Trace:
     for name, parameter in signature.parameters.items():
         # Such a default is saved as None, so that is what a loader will pass.
         default = parameter.default
-        if default is not parameter.empty and not structures.can_encode(default):
-            if concrete._keys.get(name) == Arguments(default).key:
-                bound.arguments[name] = None
+        is_object = default is not parameter.empty and not structures.can_encode(default)
+        if is_object and concrete._keys.get(name) == Arguments(default).key:
+            bound.arguments[name] = None
     inputs = _inputs_by_argument(bound, graph.inputs)
     # The graph takes the keyword-only parameters as they are declared, but a nest sorts them.
     order = [*list(inputs)[: len(bound.args)], *sorted(bound.kwargs)]
