@@ -171,3 +171,31 @@ def test_an_overridden_gradient_is_followed_or_refused():
     assert gradient(b"Identity") == 1
     with pytest.raises(LookupError, match="'Mine', which was not saved"):
         gradient(b"Mine")
+
+
+def test_a_loop_can_map_over_packed_ragged_rows(each_jit_mode):
+    """TensorFlow's `map_fn` puts a ragged tensor's rows into a list as variants."""
+    raw = tf.raw_ops
+
+    @tf.function(autograph=False)
+    def reversed_rows(splits, values):
+        packed = raw.RaggedTensorToVariant(
+            rt_nested_splits=[splits], rt_dense_values=values, batched_input=True
+        )
+        rows = raw.TensorListFromTensor(tensor=packed, element_shape=-1)
+
+        def step(i, done):
+            row = raw.TensorListGetItem(
+                input_handle=rows, index=1 - i, element_shape=-1, element_dtype=tf.variant
+            )
+            return i + 1, raw.TensorListSetItem(input_handle=done, index=i, item=row)
+
+        start = raw.TensorListReserve(element_shape=-1, num_elements=2, element_dtype=tf.variant)
+        _, done = tf.while_loop(lambda i, _: i < 2, step, (0, start))
+        stacked = raw.TensorListStack(input_handle=done, element_shape=-1, element_dtype=tf.variant)
+        return raw.RaggedTensorFromVariant(
+            encoded_ragged=stacked, input_ragged_rank=0, output_ragged_rank=1, Tvalues=tf.int32
+        )
+
+    (splits,), values = reversed_rows(tf.constant([0, 1, 3], tf.int64), tf.constant([1, 2, 3]))
+    assert (splits.numpy().tolist(), values.numpy().tolist()) == ([0, 2, 3], [2, 3, 1])
