@@ -264,6 +264,11 @@ def test_a_failure_poisons_only_what_depends_on_it(cluster):
             bad.numpy()
     with tf.device(SECOND), pytest.raises(tf.errors.InvalidArgumentError, match=FIRST):
         (bad * 2).numpy()
+    cluster.wait()
+    with tf.device(FIRST):
+        tf.constant(1) // 0  # nothing reads this one
+    with pytest.raises(tf.errors.InvalidArgumentError, match="FloorDiv"):
+        cluster.wait()
 
 
 def test_a_stateful_failure_stops_later_effects_and_is_raised_once(owner):
@@ -347,6 +352,28 @@ def test_what_a_vanished_client_held_is_released(owner, cluster):
     eventually(lambda: values_held(FIRST) == before)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="it forks")
+def test_a_client_may_fork_and_may_exit_without_closing(owner, cluster):
+    script = """if True:
+        import os, sys, tapeflow as tf
+        cluster = tf.distribute.connect({"worker": 2}, address=sys.argv[1])
+        v = cluster.variable("left behind", 1, device="/job:worker/task:0")
+        if not os.fork():
+            try:
+                v.numpy()
+            except tf.errors.FailedPreconditionError as error:
+                print(error)
+            sys.exit()
+        os.wait()
+        v.assign_add(1)
+    """
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", script, owner.address]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "parent of this forked process" in result.stdout
+    assert int(cluster.variable("left behind", 0, device=FIRST)) == 2
+
+
 def test_replacing_a_live_task_is_seen_by_all_clients(owner, cluster):
     with tf.experimental.Context(), tf.distribute.connect(JOBS, address=owner.address) as other:
         theirs = other.variable("step", 5, device=SECOND)
@@ -396,7 +423,7 @@ def test_a_task_that_dies_in_mid_step_is_named_and_runs_nothing_twice(owner, clu
 
 
 def test_a_task_that_hangs_is_taken_for_dead(owner):
-    with tf.distribute.connect(JOBS, address=owner.address, keep_alive=1.5):
+    with tf.distribute.connect(JOBS, address=owner.address, keep_alive=2):
         process = evaluate(FIRST, os.getpid)
         os.kill(process, signal.SIGSTOP)
         try:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import contextlib
 import math
 import operator
+import os
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -85,7 +87,7 @@ class Cluster:
         return {name: device.stream.address for name, device in self._members.devices.items()}
 
     def wait(self) -> None:
-        """Waits for this client's queued ops, and raises a stateful one's failure."""
+        """Waits for this client's queued ops, and raises a failure that is still unheard of."""
         self._members.wait()
 
     def replace_task(self, job: str, index: int) -> None:
@@ -163,7 +165,9 @@ class Cluster:
 
     def _leave(self) -> None:
         with self._changing:
-            _connected.discard(self)
+            if self not in _connected:
+                return
+            _connected.remove(self)
             try:
                 self._members.remove(self._members.devices)
             finally:
@@ -200,3 +204,15 @@ def _seconds(name: str, value: float) -> float:
     if not 0 < value < math.inf:
         raise ValueError(f"`{name}` must be a positive number of seconds, not {value!r}.")
     return float(value)
+
+
+@atexit.register
+def _close_all() -> None:
+    """Ops that are still queued may update what other clients share."""
+    with contextlib.ExitStack() as stack:
+        for cluster in _connected:
+            stack.callback(cluster.close)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_connected.clear)

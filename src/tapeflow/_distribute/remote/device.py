@@ -159,11 +159,9 @@ def _operands(stream: Stream, inputs: Sequence[Any]) -> list[Any]:
         if is_own and (kind is RemoteTensor or x.is_sent):
             operands.append(x._data.number)
             continue
-        array = (x.local if is_own else fetched[id(x)] if id(x) in fetched else on_host(x))._array
-        operand: Any = array, x.dtype
-        if array.dtype.hasobject:  # which may not pickle, and the op's caller must hear of that
-            operand = wire.dumps(operand, f"A {x.dtype.name} tensor")
-        length = len(operand) if array.dtype.hasobject else array.nbytes
+        value = x.local if is_own else fetched[id(x)] if id(x) in fetched else on_host(x)
+        operand = wire.packed_tensor(value)
+        length = len(operand) if type(operand) is bytes else value._array.nbytes
         if is_own and length > _SMALL:
             stream.send(("put", x._data.number, operand))
             x.is_sent, operand = True, x._data.number

@@ -1,7 +1,7 @@
 """What one client holds on a task, and the instructions by which it uses that.
 
 An instruction is a tuple of a method's name and its arguments. The client chooses the numbers that
-values are kept under. An operand is such a number, an array with its dtype, or that pair pickled.
+values are kept under. An operand is such a number, or a packed tensor.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from tapeflow._compiler.executable import Executable
 from tapeflow._core import cancellation, errors, seeds
 from tapeflow._core.dispatch import run_kernel
 from tapeflow._core.outline import outline_of
-from tapeflow._core.tensor import EagerTensor, wrap
+from tapeflow._core.tensor import EagerTensor
 from tapeflow._distribute.remote import wire
 from tapeflow._ops import resources
 
@@ -34,6 +34,7 @@ class Session:
         self._task_name = task_name
         self.values: dict[int, Any] = {}
         self._failure: Exception | None = None
+        self._unheard: Exception | None = None  # the first failure that no answer has told
         self.cancelled = threading.Event()
 
     def carry_out(self, batch: Sequence[tuple[Any, ...]]) -> list[Any]:
@@ -53,22 +54,24 @@ class Session:
 
     def _answer(self, question: Callable[..., Any], *numbers: int) -> Any:
         values = [self.values[number] for number in numbers]
-        error = _first_error(values) or self._failure
+        error = _first_error(values) or self._failure or (None if values else self._unheard)
         if error is self._failure:
             self._failure = None
+        if error is self._unheard:
+            self._unheard = None
         try:
             return error or question(*values)
-        except errors.OpError as refusal:
-            return errors.reworded(refusal, refusal.message)
+        except Exception as refusal:
+            return _portable(refusal, f"The tensor is on {self._task_name}.")
 
-    def read(self, *tensors: EagerTensor) -> bytes:
-        return wire.dumps([x._array for x in tensors], f"A tensor on {self._task_name}")
+    def read(self, *tensors: EagerTensor) -> list[Any]:
+        return [wire.packed_tensor(tensor) for tensor in tensors]
 
     def describe(self, tensor: EagerTensor) -> Any:
         return outline_of(tensor)
 
     def wait(self) -> None:
-        """Is answered once all before it is done, with a stateful op's failure if there is one."""
+        """Is answered once all before it is done, with a failure that is still unheard of."""
 
     def free(self, number: int) -> None:
         self.values.pop(number, None)
@@ -123,6 +126,7 @@ class Session:
         except Exception as raised:
             place = f"{label} ran on {self._task_name}, launched at {origin[0]}:{origin[1]}."
             error = _portable(raised, place)
+            self._unheard = self._unheard or error
         self.values.update(dict.fromkeys(numbers, error))
         if is_stateful:
             self._failure = error
@@ -130,7 +134,7 @@ class Session:
     def _operand(self, operand: Any) -> Any:
         if type(operand) is int:
             return self.values[operand]
-        return wrap(*(pickle.loads(operand) if type(operand) is bytes else operand))
+        return wire.unpacked_tensor(operand)
 
 
 def _first_error(values: Sequence[Any]) -> Exception | None:

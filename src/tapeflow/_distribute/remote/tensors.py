@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Sequence
 from typing import Any
 
 from tapeflow._core import dtypes, errors
 from tapeflow._core.device import Device, DeviceTensor
 from tapeflow._core.dtypes import DType
-from tapeflow._core.tensor import Array, Dims, EagerTensor, wrap
+from tapeflow._core.tensor import Array, Dims, EagerTensor
+from tapeflow._distribute.remote import wire
 from tapeflow._distribute.remote.stream import Slot
 
 
@@ -77,5 +77,5 @@ def read(tensors: Sequence[DeviceTensor]) -> list[EagerTensor]:
                 "value first, or make the variable where it is needed."
             )
     slots = [tensor._data for tensor in tensors]
-    arrays = pickle.loads(slots[0].stream.ask("read", *(slot.number for slot in slots)))
-    return [wrap(array, tensor.dtype) for array, tensor in zip(arrays, tensors)]
+    answer = slots[0].stream.ask("read", *(slot.number for slot in slots))
+    return list(map(wire.unpacked_tensor, answer))

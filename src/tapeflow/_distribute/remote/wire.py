@@ -14,7 +14,7 @@ import cloudpickle
 
 from tapeflow._core import catalog, errors, seeds
 from tapeflow._core.op import Op
-from tapeflow._core.tensor import EagerTensor
+from tapeflow._core.tensor import EagerTensor, wrap
 from tapeflow._core.tensor_list import TensorList
 from tapeflow._graph.blocks import Block
 from tapeflow._graph.graph import Graph, PlacedAttrs, SymbolicTensor
@@ -32,6 +32,16 @@ def dumps(value: Any, what: str) -> bytes:
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise errors.invalid(f"{what} cannot be sent to another process: {error}") from None
     return file.getvalue()
+
+
+def packed_tensor(tensor: EagerTensor) -> Any:
+    """Returns what is sure to pickle. Objects may not, so they are tried while the caller waits."""
+    pair = tensor._array, tensor.dtype
+    return dumps(pair, f"A {tensor.dtype.name} tensor") if pair[0].dtype.hasobject else pair
+
+
+def unpacked_tensor(packed: Any) -> EagerTensor:
+    return wrap(*(pickle.loads(packed) if type(packed) is bytes else packed))
 
 
 class _Pickler(cloudpickle.Pickler):
