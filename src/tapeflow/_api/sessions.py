@@ -14,9 +14,9 @@ _SOFTMAX = "logits axis name dim=axis"
 _BLOCKS = "input block_size name data_format"
 _TRANSPOSED = "value=input filter=filters output_shape strides padding data_format name input"
 _PARSE = "serialized features name example_names"
-_REDUCERS = "all any logsumexp max mean min prod sum".split()
-_COMPARISONS = "equal greater greater_equal less less_equal none_equal".split()
-_SIGNS = "negative non_negative non_positive positive".split()
+_REDUCERS = ["all", "any", "logsumexp", "max", "mean", "min", "prod", "sum"]
+_COMPARISONS = ["equal", "greater", "greater_equal", "less", "less_equal", "none_equal"]
+_SIGNS = ["negative", "non_negative", "non_positive", "positive"]
 
 # The parameters of functions that have since changed them. `old=new` renames one, and `old=_` is a
 # hint. In a graph, each of these functions returns an operation where it would return None.
@@ -54,7 +54,8 @@ SIGNATURES = {
         name maximum_iterations""",
     "image.crop_and_resize": """image boxes box_ind=box_indices crop_size method
         extrapolation_value name box_indices""",
-    "io.decode_csv": "records record_defaults field_delim use_quote_delim name na_value select_cols",
+    "io.decode_csv": """records record_defaults field_delim use_quote_delim name na_value
+        select_cols""",
     "io.decode_raw": "input_bytes out_type little_endian name bytes=input_bytes",
     "math.bincount": "arr weights minlength maxlength dtype",
     "math.confusion_matrix": "labels predictions num_classes dtype name weights",
@@ -173,8 +174,8 @@ EXPORTS = [
         into=_V1,
         names="""
             GraphKeys add_to_collection add_to_collections device disable_eager_execution
-            disable_v2_behavior=disable_eager_execution enable_eager_execution
-            enable_v2_behavior=enable_eager_execution executing_eagerly_outside_functions
+            disable_v2_behavior enable_eager_execution
+            enable_v2_behavior executing_eagerly_outside_functions
             get_collection get_collection_ref get_default_graph get_default_session name_scope
             reset_default_graph
         """,
@@ -252,6 +253,7 @@ EXPORTS = [
             scatter_update sparse_to_dense string_split to_double to_float to_int32 to_int64 where
         """,
     ),
+    Export("_core.shapes", into=_V1, names="Dimension"),
     Export("_ops.masking", into=_V1, names="where_v2=where"),
     Export("_library.tf1.ops", into=("compat.v1.strings",), names="split"),
     Export(

@@ -46,6 +46,11 @@ def no_op(name: str | None = None) -> Any:
     return (graph := graph_in_hand()) and graph.group((), name or "NoOp")
 
 
+def last_operation() -> Any:
+    """What a function whose op has no outputs returns: None, or in a `tf.Graph` that op."""
+    return (graph := graph_in_hand()) and graph.get_operations()[-1]
+
+
 def completed(tensors: Any, control_inputs: Any = None, name: str | None = None) -> Any:
     """Returns `tensors`, once they and `control_inputs` have all been computed."""
     if not inside_function():

@@ -17,6 +17,7 @@ from tapeflow._core.dtypes import DType, int64
 from tapeflow._core.state import executing_on, named_graph
 from tapeflow._core.tensor import Operand, Tensor, wrap
 from tapeflow._core.trackable import Trackable
+from tapeflow._library.effects import last_operation
 from tapeflow._library.trackable_resource import TrackableResource
 from tapeflow._ops import casting, comparisons, hashing, numerals, tables
 
@@ -262,16 +263,18 @@ class _MutableTable(_HashTable):
         keys, values = restored_tensors["table-keys"], restored_tensors["table-values"]
         tables.import_op(self.resource_handle, keys, values)
 
-    def insert(self, keys: Any, values: Any, name: str | None = None) -> None:
+    def insert(self, keys: Any, values: Any, name: str | None = None) -> Any:
         """Gives the keys these values, whether or not they had any."""
         values = convert_to_tensor(values, self.value_dtype)
         tables.insert_op(self.resource_handle, self._as_keys(keys), values)
+        return last_operation()
 
-    def remove(self, keys: Any, name: str | None = None) -> None:
+    def remove(self, keys: Any, name: str | None = None) -> Any:
         """Removes those of the keys that are there."""
         if isinstance(keys, Operand):
             keys = super()._as_keys(keys)
         tables.remove_op(self.resource_handle, self._as_keys(keys))
+        return last_operation()
 
 
 class MutableHashTable(_MutableTable):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
+import types
 from typing import Any
 
 from tapeflow._core import names
-from tapeflow._core.state import named_graph, thread
+from tapeflow._core.state import executing_on, named_graph, thread
 
 
 class GraphKeys:
@@ -42,6 +43,7 @@ class _Thread(threading.local):
 
 
 current = _Thread()
+behavior = types.SimpleNamespace(has_old_shapes=False)
 _lock = threading.Lock()
 _global_graph: Any = None
 
@@ -81,8 +83,6 @@ def reset_default_graph() -> None:
 
 def disable_eager_execution() -> None:
     """From now on, the ops of every thread are added to the default graph."""
-    from tapeflow._core.state import executing_on
-
     with executing_on(None):
         type(thread).target = get_default_graph()
 
@@ -91,6 +91,17 @@ def enable_eager_execution(config: Any = None) -> None:
     """Undoes `disable_eager_execution`. A ConfigProto holds only hints."""
     if type(thread).target is _global_graph:
         type(thread).target = None
+
+
+def disable_v2_behavior() -> None:
+    """As `disable_eager_execution`. Also, each size in a graph's shapes has a `value`."""
+    behavior.has_old_shapes = True
+    disable_eager_execution()
+
+
+def enable_v2_behavior() -> None:
+    behavior.has_old_shapes = False
+    enable_eager_execution()
 
 
 def executing_eagerly_outside_functions() -> bool:

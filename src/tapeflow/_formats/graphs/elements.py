@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Iterator
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from tapeflow._core import errors
+from tapeflow._core.shapes import Dimension, TensorShape
 from tapeflow._core.tensor import Operand
 from tapeflow._formats.graphs import defaults, inference
 from tapeflow._formats.importing.nodes import Port, attr_value, node_of
@@ -18,6 +21,34 @@ if TYPE_CHECKING:
 
 _OPERATORS = "add sub mul truediv floordiv mod pow matmul and or xor"
 _INFERRED = ("_dims", "_value", "_partial", "_held")
+
+
+def _is_ours(frame: FrameType) -> bool:
+    return frame.f_globals.get("__name__", "").startswith("tapeflow.")
+
+
+class _Size(int):
+    value = property(int)
+
+
+class _OldShape(TensorShape):
+    """A shape after `disable_v2_behavior`, whose sizes have a `value`, except to our own code."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        item = super().__getitem__(key)
+        return item if _is_ours(sys._getframe(1)) else _in_old_style(item)
+
+    def __iter__(self) -> Iterator[Any]:
+        sizes = super().__iter__()
+        return sizes if _is_ours(sys._getframe(1)) else map(_in_old_style, sizes)
+
+
+def _in_old_style(item: Any) -> Any:
+    if isinstance(item, TensorShape):
+        return _OldShape(item)
+    return Dimension(None) if item is None else _Size(item)
 
 
 class GraphOperand(Operand):
@@ -36,8 +67,15 @@ class GraphOperand(Operand):
 
     def _compares_elements(self) -> bool:
         """Our own library is written for TensorFlow 2's `==`, wherever its ops go."""
-        caller = sys._getframe(2).f_globals.get("__name__", "")
-        return self.graph.building_function or caller.startswith("tapeflow.")
+        return self.graph.building_function or _is_ours(sys._getframe(2))
+
+    @property
+    def shape(self) -> TensorShape:
+        shape = super().shape  # type: ignore[misc]
+        return _OldShape(shape) if defaults.behavior.has_old_shapes else shape
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
 
     def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
         """Returns the value that `session`, or the default one, computes."""

@@ -51,7 +51,10 @@ def flatten_fetches(graph: Graph, fetches: Any, tensors: list[str], targets: lis
     """Lists the names to fetch and to run. Returns what packs the fetched values like `fetches`."""
     if isinstance(fetches, CompositeTensor):
         parts = _as_parts(fetches)
-        builders = [x if x is None else flatten_fetches(graph, x, tensors, targets) for x in parts]
+        builders: Any = [
+            None if part is None else flatten_fetches(graph, part, tensors, targets)
+            for part in parts
+        ]
         return lambda values: type(parts)(*(build and build(values) for build in builders))
     if type(fetches) is list or type(fetches) is tuple:
         builders = [flatten_fetches(graph, item, tensors, targets) for item in fetches]
@@ -110,7 +113,7 @@ def _as_feed(tensor: GraphTensor, value: Any) -> EagerTensor:
         else:
             array = np.array(value, dtype._numpy, order="C")
     except (TypeError, ValueError, OverflowError) as error:
-        kind = TypeError if isinstance(error, TypeError) else type(error)
+        kind = ValueError if isinstance(error, ValueError) else TypeError
         raise kind(f"The feed for {tensor.name!r} must convert to {dtype.name}: {error}") from None
     if array.shape != tensor._dims and not tensor.shape.is_compatible_with(array.shape):
         raise ValueError(

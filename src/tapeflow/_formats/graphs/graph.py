@@ -172,9 +172,9 @@ class Graph(Store, traced.Graph):
         """Returns the call that the next op belongs to, having written down the one before."""
         self._require_open()
         call, frames = self._scopes.named, naming.api_frames()
-        if call is None and self._call is not None and self._call.frame is frames[0]:
-            if self._call.after == self._scopes.after:
-                return self._call
+        last = self._call
+        if not call and last and last.frame is frames[0] and last.after == self._scopes.after:
+            return last
         if call is None or call is not self._call:
             self._settle()
         self._call = call or self._new_call(frames[0], *naming.given_name(frames))

@@ -51,7 +51,7 @@ def extract_sub_graph(graph_def: Message, dest_nodes: Sequence[str]) -> Message:
 
 
 def remove_training_nodes(input_graph: Message, protected_nodes: Collection[str] = ()) -> Message:
-    """Returns a copy without CheckNumerics, and without Identity nodes that have no control edge."""
+    """Returns a copy without CheckNumerics, or the Identity nodes that have no control edge."""
     nodes = input_graph.node
     ordering = {edge[1:] for node in nodes for edge in node.input if edge.startswith("^")}
     sources = {

@@ -106,7 +106,7 @@ def import_meta_graph(
     *,
     input_map: Mapping[str, Any] | None = None,
 ) -> Saver | None:
-    """Adds a saved graph and its collections to the default graph, and returns its saver, if any."""
+    """Adds a saved graph and its collections to the default graph. Returns its saver, or None."""
     proto = meta_graph_or_file
     if not isinstance(proto, messages.meta_graph.MetaGraphDef):
         proto = _read(os.fsdecode(proto))

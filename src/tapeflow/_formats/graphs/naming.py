@@ -29,7 +29,9 @@ _BY_OP = {
     "While": "while",
 }
 _BY_FUNCTION = {
-    **{name: name for name in "clip_by_value cond ones ones_like zeros zeros_like".split()},
+    **{
+        name: name for name in ["clip_by_value", "cond", "ones", "ones_like", "zeros", "zeros_like"]
+    },
     **{name: f"random_{name}" for name in ("normal", "uniform")},
     "while_loop": "while",
 }

@@ -1,4 +1,4 @@
-"""`tf.compat.v1.train.Saver`: operations that write a session's variables by name, and read them."""
+"""`tf.compat.v1.train.Saver`: operations that write and read a session's variables by name."""
 
 from __future__ import annotations
 
@@ -14,10 +14,12 @@ from tapeflow._formats.checkpoints import folders, ops
 from tapeflow._formats.checkpoints.reading import BundleReader
 from tapeflow._formats.graphs import defaults
 from tapeflow._formats.graphs.defaults import GraphKeys
+from tapeflow._formats.graphs.elements import GraphOperand
 from tapeflow._formats.graphs.graph import Graph
 from tapeflow._formats.graphs.placeholders import placeholder_with_default
 from tapeflow._formats.graphs.session import Session
 from tapeflow._formats.graphs.variables import GraphVariable
+from tapeflow._library.effects import last_operation
 from tapeflow._ops import reshaping, tables
 from tapeflow._ops.variables import Variable
 from tapeflow._protos import messages
@@ -73,7 +75,9 @@ class Saver:
             if not allow_empty:
                 raise ValueError("Saver: there are no variables to save.")
             return
-        graph = next((x.graph for x in items.values() if hasattr(x, "graph")), named_graph())
+        graph = next(
+            (x.graph for x in items.values() if isinstance(x, GraphOperand)), named_graph()
+        )
         if graph is None:
             self._own_session = Session(graph=(graph := Graph()))
         with graph.as_default(), graph.control_dependencies(None), graph.name_scope(name or "save"):
@@ -89,9 +93,8 @@ class Saver:
             saved = {key: x for item in items.items() for key, x in _tensors(*item).items()}
             labels = list(saved), [""] * len(saved)
             ops.save_op(filename, *labels, list(saved.values()))
-        with graph.control_dependencies(graph.get_operations()[-1:]):
-            with graph._naming("control_dependency"):
-                done = reshaping.identity(filename)
+        with graph.control_dependencies([last_operation()]), graph._naming("control_dependency"):
+            done: Any = reshaping.identity(filename)
         with graph._naming("RestoreV2"):
             types = [tensor.dtype for tensor in saved.values()]
             restored = dict(zip(saved, ops.restore_op(filename, *labels, dtypes=types)))
@@ -107,9 +110,9 @@ class Saver:
                     )
                     item.assign(value, read_value=False)
                     self._shapes.update({} if reshape else {key: item.shape})
-            assignments.append(graph.get_operations()[-1])
+            assignments.append(last_operation())
         self.saver_def.filename_tensor_name = filename.name
-        self.saver_def.save_tensor_name = done.name  # type: ignore[attr-defined]
+        self.saver_def.save_tensor_name = done.name
         self.saver_def.restore_op_name = graph.group(assignments, "restore_all").name
 
     def as_saver_def(self) -> Message:
@@ -150,7 +153,7 @@ class Saver:
         if os.path.dirname(latest_filename or ""):
             raise ValueError(f"`latest_filename` must have no folder, but is {latest_filename!r}.")
         if global_step is not None:
-            is_symbolic = hasattr(global_step, "graph") or isinstance(global_step, str)
+            is_symbolic = isinstance(global_step, (GraphOperand, str))
             step = int(session.run(global_step) if is_symbolic else global_step)
             prefix += f"-{step:08d}" if self._pads else f"-{step}"
         elif os.path.basename(prefix) == (latest_filename or "checkpoint"):
@@ -214,7 +217,8 @@ def _by_key(var_list: Any) -> dict[str, Any]:
     for key, item in pairs:
         if not isinstance(item, Variable) and not hasattr(item, "resource_handle"):
             raise TypeError(f"Saver: {item!r} is neither a variable nor a table.")
-        key = key or getattr(item, "resource_handle", item).name.removesuffix(":0")
+        named: Any = getattr(item, "resource_handle", item)
+        key = key or named.name.removesuffix(":0")
         if items.setdefault(key, item) is not item:
             raise ValueError(f"Saver: two variables are named {key!r}.")
     return dict(sorted(items.items()))

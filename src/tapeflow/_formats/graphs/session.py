@@ -12,6 +12,7 @@ from tapeflow._core.recent import Recent
 from tapeflow._core.state import init_scope, thread
 from tapeflow._core.tensor import Tensor
 from tapeflow._formats.graphs import defaults, fetching, watching
+from tapeflow._formats.graphs.elements import GraphOperand
 from tapeflow._formats.graphs.graph import Graph
 from tapeflow._formats.importing.sharing import Resources
 from tapeflow._function.function import Function
@@ -29,7 +30,7 @@ class DeviceAttributes(NamedTuple):
 def outside_handles(graph: Graph) -> dict[str, Tensor]:
     """Returns the feeds for the eager variables and other resources that a graph has captured."""
     for variable in list(graph.read_variables.values()):
-        if not hasattr(variable, "graph"):
+        if not isinstance(variable, GraphOperand):
             variable._handle_to_read()
     return {tensor.name: tensor._captured for tensor in graph._handles}  # type: ignore[misc]
 

@@ -96,7 +96,7 @@ def variable_scope(
     scope.reuse, scope.dtype = reuse or scope.reuse, dtype or scope.dtype
     if custom_getter is not None:
         scope.custom_getter = _chained(custom_getter, scope.custom_getter)
-    label = scope.name.rpartition("/")[2] if is_earlier else name_or_scope or default_name
+    label: Any = scope.name.rpartition("/")[2] if is_earlier else name_or_scope or default_name
     is_named = auxiliary_name_scope and label
     with names.name_scope(label if is_named else names.current_scope()) as name_scope:
         scope.original_name_scope = scope.original_name_scope if is_earlier else name_scope

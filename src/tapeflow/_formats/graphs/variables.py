@@ -17,6 +17,7 @@ from tapeflow._formats.graphs import defaults
 from tapeflow._formats.graphs.defaults import GraphKeys
 from tapeflow._formats.graphs.elements import GraphOperand, GraphTensor, Operation
 from tapeflow._formats.graphs.graph import Graph
+from tapeflow._library.effects import last_operation
 from tapeflow._ops import resources, variables
 from tapeflow._ops.variables import VariableAggregation, VariableSynchronization
 from tapeflow._protos import messages
@@ -27,9 +28,8 @@ from tapeflow._protos.messages import Message
 @contextlib.contextmanager
 def _at_top(graph: Graph, name: str) -> Iterator[str]:
     """A new name scope, outside any branch, loop or control dependency. It yields the name."""
-    with executing_on(graph), graph.control_dependencies(None), graph._scoped(named=None):
-        with graph.name_scope(name) as scope:
-            yield scope[:-1]
+    with executing_on(graph), graph._scoped(named=None, after=()), graph.name_scope(name) as scope:
+        yield scope[:-1]
 
 
 class GraphVariable(GraphOperand, variables.ResourceVariable):
@@ -137,9 +137,7 @@ class GraphVariable(GraphOperand, variables.ResourceVariable):
 
     def _update(self, op: Op, value: Any, read_value: bool) -> Any:
         op(self._handle, convert_to_tensor(value, self._dtype))
-        if read_value:
-            return self.read_value()
-        return self.graph.get_operations()[-1] if thread.target is self.graph else None
+        return self.read_value() if read_value else last_operation()
 
     def _scatter(self, scatter: Op, indices: Any, updates: Any) -> Any:
         return super()._scatter(scatter, indices, updates).read_value()
@@ -209,7 +207,7 @@ class Variable(metaclass=_MakesVariables):
         arguments = initial_value, trainable, validate_shape, caching_device, name, variable_def
         if named_graph() is None:
             return variables.Variable(*arguments, dtype, **options)
-        return GraphVariable(*arguments, dtype, collections=collections, **options)  # type: ignore[misc]
+        return GraphVariable(*arguments, dtype, collections=collections, **options)
 
 
 def add_table(graph: Graph, table: Any) -> None:
@@ -218,6 +216,9 @@ def add_table(graph: Graph, table: Any) -> None:
         with graph._naming(f"{name}/"):
             table._resource_handle = table._create_resource()
         if hasattr(table, "_initializer"):
+            if (path := getattr(table._initializer, "_filename", None)) is not None:
+                with graph._naming("asset_filepath"):
+                    graph.add_to_collection(GraphKeys.ASSET_FILEPATHS, graph.capture(path))
             with graph._naming("table_init"):
                 table._initialize()
             table.initializer = graph.get_operations()[-1]

@@ -13,6 +13,7 @@ from tapeflow._core.conversion import as_tensor
 from tapeflow._core.specs import TensorSpec
 from tapeflow._core.state import init_scope
 from tapeflow._core.tensor import Tensor
+from tapeflow._core.trackable import Trackable
 from tapeflow._formats.graphs.defaults import GraphKeys
 from tapeflow._formats.graphs.elements import Operation
 from tapeflow._formats.graphs.graph import Graph
@@ -22,10 +23,9 @@ from tapeflow._formats.graphs.variables import GraphVariable
 from tapeflow._formats.importing.sharing import Resources
 from tapeflow._function.concrete import ConcreteFunction
 from tapeflow._function.function import Function
-from tapeflow._ops import variables
 
 
-class WrappedFunction:
+class WrappedFunction(Trackable):
     """A part of a graph as a concrete function, which is traced when it is first needed."""
 
     def __init__(
@@ -35,7 +35,7 @@ class WrappedFunction:
         self.inputs = [graph.as_graph_element(x, allow_operation=False) for x in _flat(feeds)]
         self.structured_outputs = nest.map_structure(self._element, fetches)
         parts = _flat(self.structured_outputs)
-        self.outputs = [part for part in parts if isinstance(part, Tensor)]
+        self.outputs: list[Any] = [part for part in parts if isinstance(part, Tensor)]
         self._targets = [part.name for part in parts if isinstance(part, Operation)]
 
     def _element(self, fetch: Any) -> Any:
@@ -85,9 +85,13 @@ class WrappedFunction:
         pruned._concrete  # noqa: B018 (a missing feed is an error now, and not of the call)
         return pruned
 
+    @property
+    def structured_input_signature(self) -> Any:
+        return self._concrete.structured_input_signature
+
     def __getattr__(self, name: str) -> Any:
         """The rest is as for any concrete function, such as `variables`."""
-        if name.startswith("__") or name == "_concrete":
+        if name.startswith(("__", "_self_")) or name == "_concrete":
             raise AttributeError(name)
         return getattr(self._concrete, name)
 
@@ -143,9 +147,6 @@ def _initialize(graph: Graph, resources: Resources) -> None:
         feeds, handles = outside_handles(graph), [x.name for x in found]
         made = graph._program(resources).run(feeds, handles, [x.initializer.name for x in found])
     for variable, handle in zip(found, made):
-        twin = object.__new__(variables.ResourceVariable)
-        vars(twin).update({k: v for k, v in vars(variable).items() if k in _KEPT}, _handle=handle)
+        twin: Any = variable._with_handle(handle)
+        del twin.graph
         resources.variables[id(handle)] = twin
-
-
-_KEPT = "_name _dtype _shape _trainable _constraint _synchronization _aggregation".split()

@@ -109,7 +109,8 @@ class GraphWriter(Writer):
             self.bind(item, self.placeholder(self._name, item.dtype, item.shape).text)
         else:
             self.bind(item, self.constant(item._value, item.dtype, self._name).text)
-        self.nodes[-1].input.extend(f"^{name}" for name in after)
+        read = {port_named(edge).node for edge in self.nodes[-1].input}
+        self.nodes[-1].input.extend(f"^{name}" for name in after if name not in read)
         for proto in self.nodes[start:]:
             proto.attr.pop("_output_shapes", None)
             operation = graph._adopt(proto)

@@ -53,6 +53,7 @@ def _result_spec(value: Any) -> Any:
 
 
 def trace_of(concrete: Any) -> Trace:
+    concrete = getattr(concrete, "_concrete", concrete)  # the trace behind a wrapped function
     graph, signature = concrete.graph, concrete._signature
     bound = inspect.BoundArguments(signature, nest.map_structure(_argument_spec, concrete._specs))
     for name, parameter in signature.parameters.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 
@@ -15,13 +15,11 @@ def __getattr__(name: str) -> Any:
     return flags
 
 
-def run(
-    main: Callable[[list[str]], Any] | None = None, argv: Sequence[str] | None = None
-) -> NoReturn:
+def run(main: Callable[[list[str]], Any] | None = None, argv: list[str] | None = None) -> NoReturn:
     """Parses the flags that are defined, calls `main` with the other arguments, and exits."""
     from absl import app, flags
 
     def parse(arguments: list[str]) -> list[str]:
         return flags.FLAGS(arguments, known_only=True)
 
-    app.run(main or sys.modules["__main__"].main, argv, parse)
+    app.run(main or sys.modules["__main__"].main, argv, flags_parser=parse)

@@ -80,7 +80,7 @@ def fused_batch_norm(
     """Returns the normalised `x`, with the running mean and variance."""
     if (mean is None or variance is None) and (not is_training or exponential_avg_factor != 1):
         raise ValueError("fused_batch_norm needs `mean` and `variance`, unless it replaces them.")
-    moments = ([] if moment is None else moment for moment in (mean, variance))
+    moments: Any = ([] if moment is None else moment for moment in (mean, variance))
     attrs = {"data_format": data_format, "exponential_avg_factor": exponential_avg_factor}
     attrs.update(epsilon=epsilon, is_training=is_training)
     return tuple(_run("FusedBatchNormV3", x, scale, offset, *moments, **attrs)[:3])
