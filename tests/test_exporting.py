@@ -69,6 +69,16 @@ def test_loops_with_gradients_hold_only_tensorflows_ops():
     np.testing.assert_allclose(run(graph_def, x=x), concrete(tf.constant(x)))
 
 
+def test_the_gradient_of_items_that_differ_in_shape():
+    def slope(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.TensorArray(tf.float32, 2, infer_shape=False).split(x, [1, 2]).concat() ** 2
+        return tape.gradient(y, x)
+
+    assert run(traced(slope, VECTOR).graph.as_graph_def(), x=[1.0, 2.0, 3.0]).tolist() == [2, 4, 6]
+
+
 def test_an_empty_list_gets_the_dtype_that_it_will_hold():
     def slope(x):
         with tf.GradientTape() as tape:

@@ -217,7 +217,10 @@ def get_item_op(
     found = items.get(_check_index(name, index, items.length))
     if found is not None and items.item.dtype is element_dtype:
         return found
-    return blank(name, item_dims(name, items.item, element_shape, element_dtype), element_dtype)
+    item = items.item
+    if item is not None and element_shape.ndim and (element_shape >= 0).all():
+        item = item._replace(dims=None)  # the items of a gradient may differ in shape
+    return blank(name, item_dims(name, item, element_shape, element_dtype), element_dtype)
 
 
 @get_item_op.shape
