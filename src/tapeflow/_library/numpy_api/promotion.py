@@ -15,19 +15,17 @@ from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import INEXACT, DType
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.tensor import Tensor
+from tapeflow._ops import sizes
 from tapeflow._ops.casting import cast
 
 
 @dataclasses.dataclass
 class Preferences:
     float32: bool = False
+    operators_promote: bool = False
 
 
 preferences = Preferences()
-
-
-def default_float() -> DType:
-    return dtypes.float32 if preferences.float32 else dtypes.float64
 
 
 def _witness(value: Any) -> Any:
@@ -42,9 +40,10 @@ def _witness(value: Any) -> Any:
     return dtype.as_numpy_dtype if isinstance(dtype, DType) else value
 
 
-def result_type(*arrays_and_dtypes: Any) -> np.dtype[Any]:
-    """Returns the NumPy dtype to which these values and dtypes promote."""
-    return np.result_type(*map(_witness, nest.flatten(arrays_and_dtypes) or [np.float64]))
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """Returns the dtype to which these values and dtypes promote."""
+    witnesses = map(_witness, nest.flatten(arrays_and_dtypes) or [np.float64])
+    return dtypes.as_dtype(np.result_type(*witnesses))
 
 
 def promote_types(type1: Any, type2: Any) -> np.dtype[Any]:
@@ -58,14 +57,14 @@ def finfo(dtype: Any) -> Any:
 
 def chosen(dtype: Any) -> DType:
     """Reads a `dtype` argument as NumPy does, so that `float` is float64."""
-    return dtype if isinstance(dtype, DType) else dtypes.as_dtype(result_type(dtype))
+    return dtype if isinstance(dtype, DType) else result_type(dtype)
 
 
 def common_dtype(*values: Any) -> DType:
     leaves = nest.flatten(values)
     if any(isinstance(leaf, (str, bytes)) for leaf in leaves):
         return dtypes.string
-    return dtypes.as_dtype(result_type(*leaves))
+    return result_type(*leaves)
 
 
 def asarray(a: Any, dtype: Any = None) -> Tensor:
@@ -96,9 +95,9 @@ def promoted(*values: Any) -> list[Tensor]:
 
 
 def inexact(a: Any) -> Tensor:
-    """Returns `a` as a tensor, with integers and booleans cast to the default float."""
+    """Returns `a` as a tensor, with integers and booleans cast to float64."""
     a = asarray(a)
-    return a if a.dtype in INEXACT else cast(a, default_float())
+    return a if a.dtype in INEXACT else cast(a, dtypes.float64)
 
 
 def rank_of(function: str, a: Tensor) -> int:
@@ -107,6 +106,12 @@ def rank_of(function: str, a: Tensor) -> int:
             f"{function} needs to know its argument's rank while tracing. Use tf.ensure_shape."
         )
     return a.ndim
+
+
+def dims_of(function: str, a: Tensor) -> list[Any]:
+    """Returns an int for each size that is known, and a scalar tensor for the rest."""
+    rank_of(function, a)
+    return list(sizes.dims(a))
 
 
 def axis_of(function: str, axis: Any, rank: int) -> int:
