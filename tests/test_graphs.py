@@ -55,6 +55,7 @@ def test_scopes_reach_the_operations(graph):
     assert (x.name, z.name, z.device) == ("layer/x:0", "layer_1/Abs:0", "/device:CPU:0")
     assert z.op.control_inputs == [y.op] and x.consumers() == [y.op, z.op]
     assert z.op.get_attr("T") is tf.int32 and list(z.op.node_def.input) == ["layer/x", "^layer/Neg"]
+    assert not tf.inside_function() and not tf.executing_eagerly()
     assert {x: 1}[x] == 1 and (x == y) is False
 
 
@@ -105,6 +106,23 @@ def test_each_result_of_a_function_waits_for_its_effects(graph):
     with v1.Session() as session:
         count.initializer.run()
         assert session.run(early) == 6 and count.eval() == 3
+
+
+def test_an_effect_runs_only_when_it_is_asked_for(graph):
+    x, count = v1.placeholder(tf.float32, []), tf.Variable(0)
+    count.assign(100)
+    checks = [tf.debugging.assert_positive(x), v1.assert_positive(x)]
+    with tf.control_dependencies([tf.debugging.assert_near(x, 1.0)]):
+        checks.append(tf.identity(x))
+    step = tf.cond(x > 0, lambda: tf.group(count.assign_add(1)), tf.no_op)
+    with v1.Session() as session:
+        count.initializer.run()
+        for check in checks:
+            with pytest.raises(tf.errors.InvalidArgumentError):
+                session.run(check, {x: -1})
+        session.run([checks, step], {x: 1})
+        session.run(step, {x: -1})
+        assert count.eval() == 1
 
 
 def test_python_runs_only_in_the_graph_that_was_built(graph):

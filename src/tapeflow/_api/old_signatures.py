@@ -39,7 +39,7 @@ def _respelled(successor: Any, words: list[str]) -> Callable[..., Any]:
         result = successor(*args, **kwargs)
         graph: Any = thread.target
         if result is None and graph is not None and graph.names_operations:
-            return graph.group([None], successor.__name__)  # so that a session can be asked for it
+            return graph.finish_call()  # so that a session can be asked for it
         return result
 
     function.__signature__ = signature if words else inspect.signature(successor)  # type: ignore[attr-defined]

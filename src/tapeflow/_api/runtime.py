@@ -10,7 +10,8 @@ EXPORTS = [
         names="constant convert_to_tensor register_tensor_conversion_function",
     ),
     Export("_core.static", into=("",), names="get_static_value"),
-    Export("_core.state", into=("",), names="executing_eagerly init_scope inside_function"),
+    Export("_core.state", into=("",), names="executing_eagerly init_scope"),
+    Export("_core.state", into=("",), names="inside_function=building_function"),
     Export("_core.settings", into=("config",), names="functions_run_eagerly run_functions_eagerly"),
     Export("_core.settings", into=("config.experimental",), names="enable_op_determinism"),
     Export(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -118,8 +119,13 @@ def on_host(tensor: Tensor) -> EagerTensor:
 
 
 def inside_function() -> bool:
-    """Says whether this thread is tracing a `tf.function`."""
+    """Says whether this thread is tracing a `tf.function`, or building a `tf.Graph`."""
     return thread.target is not None and thread.target.symbolic
+
+
+def building_function() -> bool:
+    """Says whether this thread is tracing a function. A `tf.Graph` alone is not one."""
+    return inside_function() and getattr(thread.target, "building_function", True)
 
 
 def named_graph() -> Any:
@@ -134,6 +140,17 @@ def graph_in_hand() -> Any:
     """Returns the `tf.Graph` that this thread's ops go straight into, or None."""
     target = thread.target
     return target if target is not None and target.names_operations else None
+
+
+def as_operation() -> Any:
+    """What a public function with only effects returns: None, or in a `tf.Graph` an operation.
+
+    Our own callers get None, since the call that the user made is not over yet.
+    """
+    graph = graph_in_hand()
+    if graph is None or sys._getframe(2).f_globals.get("__name__", "").startswith("tapeflow."):
+        return None
+    return graph.finish_call()
 
 
 def executing_eagerly() -> bool:

@@ -12,7 +12,7 @@ from tapeflow._core.outline import Outline, list_outline, outline_of
 from tapeflow._core.overloads import Overloading
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.specs import TensorSpec
-from tapeflow._core.state import inside_function
+from tapeflow._core.state import as_operation, inside_function
 from tapeflow._core.tensor import Tensor
 from tapeflow._function import conditionals, loops
 from tapeflow._graph import blocks
@@ -92,7 +92,8 @@ def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None 
         results.append(block.extend(lambda f=function: nest.map_structure(_as_value, f())))  # type: ignore[misc]
         branches.append(block.finish(_flat(results[-1])))
     structure = _common("tf.cond", results[0], results[1], ("one branch gives", "the other gives"))
-    return _packed(structure, conditionals.branch(test, *branches))
+    outputs = conditionals.branch(test, *branches)
+    return as_operation() if structure is None else _packed(structure, outputs)
 
 
 def while_loop(

@@ -12,7 +12,7 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor, convert_to_tensor
 from tapeflow._core.dtypes import DType
 from tapeflow._core.overloads import elementwise
-from tapeflow._core.state import inside_function
+from tapeflow._core.state import as_operation, inside_function
 from tapeflow._core.tensor import Tensor
 from tapeflow._ops import checks, comparisons, reductions
 
@@ -26,7 +26,7 @@ _RELATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
 }
 
 
-def Assert(condition: Any, data: Any, summarize: int | None = None, name: Any = None) -> None:
+def Assert(condition: Any, data: Any, summarize: int | None = None, name: Any = None) -> Any:
     """Raises InvalidArgumentError unless `condition` holds.
 
     The error shows `summarize` elements of each item in the list `data`: 3 by default, all for -1.
@@ -35,6 +35,7 @@ def Assert(condition: Any, data: Any, summarize: int | None = None, name: Any = 
         checks.assert_op(condition, data, summarize=summarize)
     elif not condition:
         checks.assert_op(False, data, summarize=summarize)
+    return as_operation()
 
 
 def headed(message: Any, text: str) -> str:
@@ -73,8 +74,9 @@ def _compare(relation: str, x: Any, y: Any, message: Any, summarize: Any) -> Non
 def _comparison(name: str, relation: str) -> Callable[..., None]:
     def assertion(
         x: Any, y: Any, message: Any = None, summarize: int | None = None, name: str | None = None
-    ) -> None:
+    ) -> Any:
         _compare(relation, x, y, message, summarize)
+        return as_operation()
 
     return _named(assertion, name, f"x {relation} y")
 
@@ -82,10 +84,11 @@ def _comparison(name: str, relation: str) -> Callable[..., None]:
 def _sign(name: str, relation: str) -> Callable[..., None]:
     def assertion(
         x: Any, message: Any = None, summarize: int | None = None, name: str | None = None
-    ) -> None:
+    ) -> Any:
         x = as_tensor(x)
         holds = _RELATIONS[relation](x, convert_to_tensor(0, x.dtype))
         _require(holds, f"x {relation} 0", message, summarize, x=x)
+        return as_operation()
 
     return _named(assertion, name, f"x {relation} 0")
 

@@ -15,6 +15,7 @@ from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import ANY
 from tapeflow._core.op import op
 from tapeflow._core.overloads import Overloading
+from tapeflow._core.state import as_operation
 from tapeflow._core.tensor import Array, Dims, Operand, Tensor
 from tapeflow._ops import strings
 
@@ -166,7 +167,7 @@ def _template(inputs: Sequence[Any], sep: str) -> tuple[str, list[Any]]:
     return _MARK.join(pieces[::2]), [tensors[int(number)] for number in pieces[1::2]]
 
 
-def print(*inputs: Any, **kwargs: Any) -> None:
+def print(*inputs: Any, **kwargs: Any) -> Any:
     """Prints tensors, nests of them and Python values. In a tf.function, on every call.
 
     Keyword arguments:
@@ -190,3 +191,4 @@ def print(*inputs: Any, **kwargs: Any) -> None:
     else:
         text = format(template, tensors, _MARK, given["summarize"])
     print_op(text, output_stream=stream, end=given["end"])
+    return as_operation()

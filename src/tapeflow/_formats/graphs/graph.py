@@ -13,13 +13,14 @@ from tapeflow._core.device_names import DeviceSpec
 from tapeflow._core.op import Attrs, Op
 from tapeflow._core.outline import outline_of
 from tapeflow._core.state import executing_on, thread
-from tapeflow._core.tensor import EagerTensor, Operand, Tensor, wrap
+from tapeflow._core.tensor import EagerTensor, Tensor, wrap
 from tapeflow._formats.graphs import naming
 from tapeflow._formats.graphs.elements import GraphOperand, GraphTensor, Operation
 from tapeflow._formats.graphs.store import VALID_NAME, Store
 from tapeflow._formats.graphs.writing import Call, GraphWriter
 from tapeflow._graph import graph as traced
 from tapeflow._graph import misuse
+from tapeflow._ops.variables import Variable
 from tapeflow._protos.messages import Message
 
 
@@ -40,7 +41,7 @@ class Graph(Store, traced.Graph):
         traced.Graph.__init__(self, "tf.Graph")
         self._scopes, self._writer = _Scopes(), GraphWriter(self)
         self._call: Call | None = None
-        self._effects: list[Operation] = []  # those without outputs, that nothing waits for yet
+        self._assertions: list[str] = []  # the Assert operations that nothing waits for yet
         self._handles: list[GraphTensor] = []  # placeholders for resources from outside
 
     __str__ = object.__str__
@@ -103,24 +104,27 @@ class Graph(Store, traced.Graph):
             return self.create_op("NoOp", [], name=name)
 
     def _names_of(self, items: Iterable[Any]) -> list[str]:
-        """An op without outputs returns None, which stands for all such that nothing waits for."""
+        """None, which some assertions return, stands for all those that nothing waits for yet."""
         self._settle()
-        found = []
+        found: list[str] = []
         for item in nest.flatten(list(items), expand_composites=True):
-            is_eager_variable = isinstance(item, Operand) and not isinstance(item, Tensor)
-            if item is None or (is_eager_variable and not isinstance(item, GraphOperand)):
-                found += self._effects
+            if item is None:
+                found += self._assertions
+            elif isinstance(item, Variable) and not isinstance(item, GraphOperand):
+                found += self._writer.last_writes([self.capture(item.handle)])
             else:
-                element = self.as_graph_element(item)
-                found.append(element if type(element) is Operation else element.op)
-        self._effects = [x for x in self._effects if x not in found] if found else self._effects
-        return [operation.name for operation in found]
+                found.append(self.as_graph_element(item).name.partition(":")[0])
+        self._assertions = [name for name in self._assertions if name not in found]
+        return found
 
-    def _note_effect(self, operation: Operation) -> None:
-        waited_for = operation._edges.after
-        self._effects = [x for x in self._effects[-_MOST_EFFECTS:] if x.name not in waited_for]
-        if not operation._built and self._scopes.named is None:
-            self._effects.append(operation)
+    def finish_call(self) -> Operation:
+        """Returns the last operation of the API's current call, which waits for its effects."""
+        with self._lock:
+            if not any(type(item) is traced.Node for item in self._current_call().items):
+                return self.create_op("NoOp", [])
+            operation = self.get_operations()[-1]
+            self._assertions = [name for name in self._assertions if name != operation.name]
+        return operation
 
     def create_op(
         self,
@@ -253,9 +257,6 @@ class Graph(Store, traced.Graph):
         from tapeflow._formats.graphs.gradients import retraced
 
         return retraced(self, *groups)
-
-
-_MOST_EFFECTS = 1000
 
 
 def _is_foreign(tensor: Tensor, graph: Graph) -> bool:

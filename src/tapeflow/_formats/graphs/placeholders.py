@@ -7,7 +7,7 @@ from typing import Any
 from tapeflow._core import dtypes
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.shapes import as_shape
-from tapeflow._core.state import thread
+from tapeflow._core.state import named_graph, thread
 from tapeflow._core.static import partly_known
 from tapeflow._formats.graphs.defaults import graph_being_built
 from tapeflow._graph.graph import Graph
@@ -30,7 +30,7 @@ def _declared(op: str, inputs: list[Any], dtype: Any, shape: Any, name: str | No
 
 def placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> Any:
     """Returns a tensor that must be fed whenever a run needs it."""
-    if isinstance(graph := thread.target, Graph) and not graph.names_operations:
+    if isinstance(graph := thread.target, Graph) and named_graph() is None:
         return graph.placeholder(dtypes.as_dtype(dtype), as_shape(shape)._dims, name or "input")
     return _declared("Placeholder", [], dtype, shape, name)
 

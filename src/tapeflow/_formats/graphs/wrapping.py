@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tapeflow._core import nest
+from tapeflow._core import errors, nest
 from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.specs import TensorSpec
@@ -69,7 +69,11 @@ class WrappedFunction(Trackable):
                 f"`{self._name}` takes the tensors {names}, but was given {len(given)} by "
                 f"position, and {sorted(kwargs)}."
             )
-        return self._concrete(*given, *(kwargs[name] for name in names[len(given) :]))
+        given += [kwargs[name] for name in names[len(given) :]]
+        for value, tensor in zip(given, self.inputs):
+            if isinstance(value, Tensor) and value.dtype is not tensor.dtype:
+                raise errors.invalid(f"`{self._name}` was given {value.dtype.name} for {tensor!r}.")
+        return self._concrete(*given)
 
     def prune(
         self, feeds: Any, fetches: Any, name: str | None = None, input_signature: Any = None

@@ -92,12 +92,13 @@ class GraphWriter(Writer):
                 reads.append(self._write(item, call, last).name)
             else:
                 self._write(item, call, last if item is result else [])
+        if type(result) is Node and result.op.name == "Assert":
+            graph._assertions.append(name)
 
     def _write(self, item: Any, call: Call, after: Sequence[str]) -> Operation:
         graph, start, is_live = self._graph, len(self.nodes), False
         outside = _outside_variables(item)
-        earlier = (self._last_writes[key] for key in outside if key in self._last_writes)
-        after = list(dict.fromkeys([*call.after, *after, *earlier]))
+        after = list(dict.fromkeys([*call.after, *after, *self.last_writes(outside)]))
         if isinstance(item, Node):
             try:
                 self.write(item, self._name)
@@ -125,9 +126,11 @@ class GraphWriter(Writer):
             operation._edges = _LiveEdges(edges.name, "_Live", edges.inputs, edges.after, {})
             operation._edges.traced = item
         if isinstance(item, Node) and has_effects(item):
-            self._last_writes.update(dict.fromkeys(outside, operation.name))
-            graph._note_effect(operation)
+            self._last_writes.update(dict.fromkeys(map(id, outside), operation.name))
         return operation
+
+    def last_writes(self, handles: Sequence[Any]) -> list[str]:
+        return [self._last_writes[id(x)] for x in handles if id(x) in self._last_writes]
 
     def _write_live(self, node: Node) -> None:
         types = ("list(type)", [tensor.dtype for tensor in node.outputs])
@@ -136,7 +139,7 @@ class GraphWriter(Writer):
             self.bind(tensor, f"{proto.name}:{index}")
 
 
-def _outside_variables(item: Any) -> list[int]:
+def _outside_variables(item: Any) -> list[Any]:
     """Their updates return no operation to wait for, so their uses keep to program order."""
     inputs = item.inputs if isinstance(item, Node) else ()
-    return [id(x) for x in inputs if x.dtype is dtypes.resource and x._captured is not None]
+    return [x for x in inputs if x.dtype is dtypes.resource and x._captured is not None]
