@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tapeflow._core import dtypes, errors, nest
-from tapeflow._core.composite import CompositeTensor, TypeSpec
+from tapeflow._core.composite import TypeSpec
 from tapeflow._core.specs import NoneTensorSpec, TensorSpec
 from tapeflow._core.state import executing_on, on_host
 from tapeflow._core.tensor import wrap
@@ -199,8 +199,8 @@ def _length(structure: Structure, row: Row) -> int:
 
 def _rows_in(value: Any) -> int:
     if isinstance(value, SparseTensor):
-        return int(value.dense_shape[0])
-    return int(value.nrows()) if isinstance(value, CompositeTensor) else len(value)
+        return int(on_host(value.dense_shape)._array[0])
+    return int(value.nrows()) if hasattr(value, "nrows") else len(value)
 
 
 def _rows(structure: Structure, row: Row, start: int, stop: int) -> Row:

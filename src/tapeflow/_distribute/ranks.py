@@ -17,34 +17,30 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from tapeflow._core import errors
 from tapeflow._core.tensor import Array
+from tapeflow._distribute import launch
 from tapeflow._distribute.options import CommunicationOptions
 
 DEFAULTS = CommunicationOptions(bytes_per_pack=1 << 25, timeout_seconds=1800)
 
-_LAUNCHERS_SET = ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")
+_START_SECONDS = 300
 _SPIN_SECONDS = 0.5  # a longer wait sleeps, and leaves the core to others
 _EXIT = "exiting"
 
-
-def was_launched() -> bool:
-    return any(name in os.environ for name in _LAUNCHERS_SET)
+_joined: list[Ranks] = []
 
 
-@functools.cache
-def world() -> Ranks:
+def world(timeout: float | None) -> Ranks:
     """Joins the job. All of a process's strategies share it."""
-    try:
-        from mpi4py import MPI
-    except ImportError:
-        raise ImportError("Several workers need MPI: pip install 'tapeflow[mpi]'") from None
-    return Ranks(MPI)
+    if not _joined:
+        _joined.append(Ranks(launch.started_mpi(timeout or _START_SECONDS)))
+    return _joined[0]
 
 
 class _Layout(NamedTuple):
@@ -83,12 +79,19 @@ class Ranks:
     def __init__(self, mpi: Any) -> None:
         self._mpi, self._lock, self._process = mpi, threading.Lock(), os.getpid()
         self.rank, self.size = mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size
+        self._is_crowded = True  # whether another rank may be waiting for this one's core
         self._failure: errors.OpError | None = None
         self._answers = bytearray(8 * self.size)
         self._intent, self._timeout = "starting", DEFAULTS.timeout_seconds
         self._comm, request = mpi.COMM_WORLD.Idup()  # a program's own messages stay apart
         self._wait(request)
+        self._comm.Set_errhandler(mpi.ERRORS_RETURN)
         self.hosts = [name.decode() for name in self._exchange(mpi.Get_processor_name().encode())]
+        cores = self._exchange(" ".join(map(str, _own_cores())).encode())
+        near = [
+            own.split() for own, host in zip(cores, self.hosts) if host == self.hosts[self.rank]
+        ]
+        self._is_crowded = len(near) > len(set().union(*near))
         if self.size > 1:
             atexit.register(self._leave)
 
@@ -165,7 +168,8 @@ class Ranks:
             while not request.Test():
                 waited = time.monotonic() - start
                 if waited < _SPIN_SECONDS:
-                    os.sched_yield()
+                    if self._is_crowded:
+                        os.sched_yield()
                 elif self._timeout is None or waited < self._timeout:
                     time.sleep(0.001)
                 else:
@@ -195,9 +199,13 @@ class Ranks:
                 return self._call_roll(_EXIT, None)
         cause = self._failure or uncaught
         sys.stdout.flush()
-        print(f"Rank {self.rank} ends the job. {type(cause).__name__}: {cause}", file=sys.stderr)
+        sys.stderr.write(f"Rank {self.rank} ends the job. {type(cause).__name__}: {cause}\n")
         time.sleep(0.2)  # for mpiexec to pass that on, which it does not once the job is aborted
         self._mpi.COMM_WORLD.Abort(1)
+
+
+def _own_cores() -> Iterable[int]:
+    return os.sched_getaffinity(0) if sys.platform == "linux" else range(os.cpu_count() or 1)
 
 
 def _cut(data: bytes, lengths: Sequence[int]) -> list[bytes]:

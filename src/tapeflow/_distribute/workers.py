@@ -9,7 +9,7 @@ from tapeflow._core.tensor import Array, Tensor
 from tapeflow._data import handles
 from tapeflow._devices.config import list_logical_devices
 from tapeflow._devices.scopes import resolve_device
-from tapeflow._distribute import ranks
+from tapeflow._distribute import launch, ranks
 from tapeflow._distribute.extended import Options, StrategyExtended
 from tapeflow._distribute.options import CommunicationImplementation, CommunicationOptions, ReduceOp
 from tapeflow._distribute.resolvers import (
@@ -84,7 +84,8 @@ class MultiWorkerMirroredStrategy(Strategy):
         if not isinstance(communication_options, CommunicationOptions | None):
             raise ValueError(f"{communication_options!r} is not a CommunicationOptions.")
         self._resolver = cluster_resolver or TFConfigClusterResolver()
-        world = ranks.world() if ranks.was_launched() else None
+        timeout = communication_options.timeout_seconds if communication_options else None
+        world = ranks.world(timeout) if launch.was_launched() else None
         _check_launch(self._resolver.cluster_spec(), world.size if world else 1)
         gpus = list_logical_devices("GPU")
         if world is None or world.size == 1:

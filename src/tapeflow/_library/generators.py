@@ -146,7 +146,7 @@ class Generator(AutoTrackable):
         count = reductions.reduce_prod(shape) if sizes is None else math.prod(sizes)
         state = casting.bitcast(self.skip(count), dtypes.uint64)
         key, variable = state[2:], self._state_var
-        replica = variable._replica_id() if variable._is_replicated else None  # type: ignore[attr-defined]
+        replica = variable._replica_id() if variable._is_replicated else None
         if replica is not None:  # the replicas share a state, but each has a stream of its own
             counter = constant([replica, 0], dtypes.uint64)
             key = random_stateless.full_int_op([1], key, counter, self._alg, dtype=dtypes.uint64)
