@@ -1,5 +1,6 @@
 """What each rank of test_ranks.py runs: `python rank_programs.py NAME`."""
 
+import functools
 import json
 import os
 import signal
@@ -76,6 +77,11 @@ def collectives():
         strategy.gather(tf.constant(["", "ab\0"][: 2 * rank], tf.string), 0),
         np.array([b"", b"ab\0"], object),
     )
+
+    mixed = [tf.ones([2, 3]), tf.constant(rank), tf.ones([0]), tf.constant([rank + 0.5])]
+    add = functools.partial(strategy.reduce, "SUM", mixed, None)
+    totals = tf.function(add)() if rank else add()
+    assert [x.numpy().tolist() for x in totals] == [[[2] * 3] * 2, 1, [], [2]]
 
     with strategy.scope():
         word = tf.Variable(f"from {rank}")

@@ -25,13 +25,13 @@ def has_namespaces():
     return shutil.which("unshare") and not subprocess.run(probe, capture_output=True).returncode
 
 
-def launch(*arguments):
+def launch(*arguments, ranks=2):
     """The usual mpiexec listens on every interface whatever it is told. The other has no port."""
     launcher = [BIN / "mpiexec.gforker"]
     if has_namespaces():
         launcher = [*LOOPBACK_ONLY, BIN / "mpiexec", "-iface", "lo", "-localhost", "127.0.0.1"]
     with subprocess.Popen(
-        [*launcher, "-n", "2", sys.executable, *arguments],
+        [*launcher, "-n", str(ranks), sys.executable, *arguments],
         env=os.environ | {"UCX_TLS": "self,sm"},  # the ranks talk through shared memory only
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -45,15 +45,15 @@ def launch(*arguments):
     return job.returncode, output
 
 
-def test_two_ranks_train_as_one_does(tmp_path):
-    status, output = launch(PROGRAMS, "train", tmp_path / "two")
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_several_ranks_train_as_one_does(tmp_path, ranks):
+    status, output = launch(PROGRAMS, "train", tmp_path / "rank", ranks=ranks)
     assert status == 0, output
     subprocess.run([sys.executable, PROGRAMS, "train", tmp_path / "one"], check=True, timeout=50)
-    alone, first, second = (
-        json.loads((tmp_path / f"{name}.json").read_text()) for name in ("one0", "two0", "two1")
-    )
-    assert first == second
-    np.testing.assert_allclose(first, alone, rtol=1e-10)
+    alone = json.loads((tmp_path / "one0.json").read_text())
+    found = [json.loads((tmp_path / f"rank{rank}.json").read_text()) for rank in range(ranks)]
+    assert found == found[:1] * ranks
+    np.testing.assert_allclose(found[0], alone, rtol=1e-10)
     assert alone[6] < alone[0] and alone[-1] == 3 * 17
 
 

@@ -26,6 +26,7 @@ EXPORTS = [
     Export("_distribute.extended", into=_MAIN, names="StrategyExtended"),
     Export("_distribute.replica_context", into=_MAIN, names="ReplicaContext"),
     Export("_distribute.local", into=_MAIN, names="MirroredStrategy OneDeviceStrategy"),
+    Export("_distribute.local", into=_MAIN + _EXPERIMENTAL, names="TPUStrategy"),
     Export("_distribute.workers", into=_MAIN, names="MultiWorkerMirroredStrategy"),
     Export(
         "_distribute.workers",

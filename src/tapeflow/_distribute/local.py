@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from tapeflow._core import errors
 from tapeflow._core.context import placed
 from tapeflow._core.state import init_scope, thread
 from tapeflow._devices.config import list_logical_devices
@@ -105,3 +106,10 @@ class MirroredStrategy(Strategy):
             raise ValueError(f"`devices` names a device twice: {devices}.")
         super().__init__(StrategyExtended(self, list(map(resolve_device, names))))
         self._extended._add = getattr(cross_device_ops, "accumulation_fn", None)
+
+
+class TPUStrategy(Strategy):
+    """Libraries ask whether a strategy is one of these. None can be made."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise errors.NotFoundError(None, None, "There are no TPUs. Use MirroredStrategy.")

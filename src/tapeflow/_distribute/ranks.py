@@ -18,12 +18,12 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
 from tapeflow._core import errors
-from tapeflow._core.tensor import Array
+from tapeflow._core.tensor import Array, quiet
 from tapeflow._distribute import launch
 from tapeflow._distribute.options import CommunicationOptions
 
@@ -43,25 +43,35 @@ def world(timeout: float | None) -> Ranks:
     return _joined[0]
 
 
-class _Layout(NamedTuple):
-    """How some arrays travel in a sum."""
-
-    intent: str
-    buffers: list[tuple[np.dtype, list[tuple[int, slice]]]]  # each array's number, and its place
+Specs = tuple[tuple[np.dtype, Any], ...]  # the dtype and shape of each of some arrays
 
 
 @functools.lru_cache(1024)
-def _layout(purpose: str, pack: int, specs: tuple[tuple[np.dtype, Any], ...]) -> _Layout:
+def _layout(specs: Specs) -> list[tuple[np.dtype, list[tuple[int, slice]]]]:
+    """Returns a buffer for each dtype: what it is added in, and each array's number and place."""
     buffers: dict[np.dtype, list[tuple[int, slice]]] = {}
     for index, (dtype, shape) in enumerate(specs):
         if dtype.kind in "bO":
             raise errors.invalid("Only numbers can be summed over workers, not bools or strings.")
-        is_half = dtype.kind not in "iu" and dtype.itemsize < 4  # which MPI cannot add
-        places = buffers.setdefault(np.dtype(np.float32) if is_half else dtype, [])
+        places = buffers.setdefault(dtype, [])
         start = places[-1][1].stop if places else 0
         places.append((index, slice(start, start + math.prod(shape))))
+    return [(_addable(dtype), places) for dtype, places in buffers.items()]
+
+
+def _addable(dtype: np.dtype) -> np.dtype:
+    """MPI cannot add floats of less than 32 bits."""
+    return dtype if dtype.kind in "iu" or dtype.itemsize >= 4 else np.dtype(np.float32)
+
+
+def specs_of(arrays: list[Array]) -> Specs:
+    return tuple([(array.dtype, array.shape) for array in arrays])
+
+
+@functools.lru_cache(1024)
+def sum_intent(purpose: str, specs: Specs, pack: int) -> str:
     listed = ", ".join(_described(*spec) for spec in specs)
-    return _Layout(f"at a {purpose} of {listed} in packs of {pack} bytes", list(buffers.items()))
+    return f"at a {purpose} of {listed} in packs of {pack} bytes"
 
 
 def _described(dtype: np.dtype, shape: Sequence[Any]) -> str:
@@ -95,22 +105,33 @@ class Ranks:
         if self.size > 1:
             atexit.register(self._leave)
 
-    def sum(self, arrays: list[Array], purpose: str, options: CommunicationOptions) -> list[Array]:
+    def sum(self, arrays: list[Array], intent: str, options: CommunicationOptions) -> list[Array]:
         """Returns each array's sum over the ranks. Arrays of one dtype travel together."""
-        pack = options.bytes_per_pack
-        layout = _layout(purpose, pack, tuple([(x.dtype, x.shape) for x in arrays]))
-        totals, mpi = list(arrays), self._mpi
+        pack, layout, totals = options.bytes_per_pack, _layout(specs_of(arrays)), list(arrays)
         with self._lock:
-            self._call_roll(layout.intent, options.timeout_seconds)
-            for dtype, places in layout.buffers:
-                buffer = np.concatenate([arrays[index] for index, _ in places], None, dtype=dtype)
-                step = max(1, pack // dtype.itemsize)
-                for start in range(0, len(buffer), step):
-                    self._wait(self._comm.Iallreduce(mpi.IN_PLACE, buffer[start : start + step]))
+            self._call_roll(intent, options.timeout_seconds)
+            for dtype, places in layout:
+                if len(places) == 1:
+                    sent = arrays[places[0][0]].ravel().astype(dtype, copy=False)
+                else:
+                    sent = np.concatenate([arrays[index] for index, _ in places], None, dtype=dtype)
+                total, step = np.empty(len(sent), dtype), pack // dtype.itemsize or 1
+                for start in range(0, len(sent), step):
+                    self._add_up(sent[start : start + step], total[start : start + step])
                 for index, place in places:
                     own = arrays[index]
-                    totals[index] = buffer[place].reshape(own.shape).astype(own.dtype, copy=False)
+                    totals[index] = total[place].reshape(own.shape).astype(own.dtype, copy=False)
         return totals
+
+    def _add_up(self, sent: Array, total: Array) -> None:
+        if self.size != 2:
+            return self._wait(self._comm.Iallreduce(sent, total))
+        # A pair needs only a swap, which spares MPI's second round and its scratch memory.
+        other = 1 - self.rank
+        receiving, sending = self._comm.Irecv(total, other), self._comm.Isend(sent, other)
+        self._wait(receiving)
+        self._wait(sending)
+        quiet().run(np.add, total, sent, total)
 
     def join(self, array: Array, axis: int, options: CommunicationOptions) -> Array:
         """Concatenates the ranks' arrays, whose sizes may differ along `axis` only."""

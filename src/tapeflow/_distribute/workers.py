@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from tapeflow._core.dtypes import DType
 from tapeflow._core.outline import Outline
+from tapeflow._core.state import inside_function
 from tapeflow._core.tensor import Array, Tensor
 from tapeflow._data import handles
 from tapeflow._devices.config import list_logical_devices
@@ -19,6 +22,7 @@ from tapeflow._distribute.resolvers import (
     TFConfigClusterResolver,
 )
 from tapeflow._distribute.strategy import Strategy
+from tapeflow._ops import joining, reshaping
 from tapeflow._ops.indexed_slices import IndexedSlices
 
 
@@ -36,25 +40,54 @@ class _WorkersExtended(StrategyExtended):
         super().__init__(strategy, [device])
 
     def _sum_over_workers(self, values: list[Any], op: ReduceOp, options: Options) -> list[Any]:
-        world, merged, purpose = self._world, self._options.merge(options), op.name
+        def joined(slices: IndexedSlices) -> IndexedSlices:
+            rows = self._join_over_workers(slices.values, 0, options)
+            indices = self._join_over_workers(slices.indices, 0, options)
+            return IndexedSlices(rows, indices, slices.dense_shape)
+
+        sparse = [index for index, value in enumerate(values) if isinstance(value, IndexedSlices)]
+        purpose = f"{op.name} (sparse at {sparse})" if sparse else op.name
         dense = [value for value in values if not isinstance(value, IndexedSlices)]
-        if len(dense) < len(values):  # the workers must agree on which ones are sparse
-            purpose += (
-                f" (sparse at {[n for n, x in enumerate(values) if type(x) is IndexedSlices]})"
-            )
+        can_pack = inside_function() and all(x.shape.is_fully_defined() for x in dense)
+        add = self._sum_packed if can_pack and len(dense) > 1 else self._sum_each
+        totals = iter(add(dense, purpose, self._options.merge(options)))
+        return [joined(x) if isinstance(x, IndexedSlices) else next(totals) for x in values]
+
+    def _sum_each(
+        self, tensors: list[Tensor], purpose: str, options: CommunicationOptions
+    ) -> Sequence[Tensor]:
+        def all_reduce(arrays: list[Array]) -> list[Array]:
+            intent = ranks.sum_intent(purpose, ranks.specs_of(arrays), options.bytes_per_pack)
+            return self._world.sum(arrays, intent, options)
+
+        return _on_host(all_reduce, tensors)
+
+    def _sum_packed(
+        self, tensors: list[Tensor], purpose: str, options: CommunicationOptions
+    ) -> Sequence[Tensor]:
+        """Packs and unpacks in the graph, so that native code does it and Python sees one array.
+
+        The messages are those of `_sum_each`, which a worker that knows fewer shapes may be at.
+        """
+        groups: dict[DType, list[int]] = {}
+        for index, tensor in enumerate(tensors):
+            groups.setdefault(tensor.dtype, []).append(index)
+        packs = [
+            joining.concat([reshaping.reshape(tensors[index], [-1]) for index in group], 0)
+            for group in groups.values()
+        ]
+        specs = tuple((tensor.dtype._numpy, tensor._dims) for tensor in tensors)
+        intent = ranks.sum_intent(purpose, specs, options.bytes_per_pack)
 
         def all_reduce(arrays: list[Array]) -> list[Array]:
-            return world.sum(arrays, purpose, merged)
+            return self._world.sum(arrays, intent, options)
 
-        def joined(slices: IndexedSlices) -> IndexedSlices:
-            parts = (
-                self._join_over_workers(x, 0, options) for x in (slices.values, slices.indices)
-            )
-            return IndexedSlices(next(parts), next(parts), slices.dense_shape)
-
-        outlines = [Outline(tensor.dtype, tensor._dims) for tensor in dense]
-        totals = iter(handles.call(all_reduce, outlines, handles.Argument(dense, list)))
-        return [joined(x) if isinstance(x, IndexedSlices) else next(totals) for x in values]
+        sums, totals = _on_host(all_reduce, packs), list(tensors)
+        for group, pack in zip(groups.values(), sums):
+            lengths = [tensors[index].shape.num_elements() for index in group]
+            for index, part in zip(group, joining.split(pack, lengths)):
+                totals[index] = reshaping.reshape(part, tensors[index].shape)
+        return totals
 
     def _join_over_workers(self, value: Tensor, axis: int, options: Options) -> Tensor:
         def all_gather(array: Array) -> list[Array]:
@@ -71,6 +104,11 @@ class _WorkersExtended(StrategyExtended):
             return [self._world.broadcast(array, self._options)]
 
         return handles.call(broadcast, [Outline(value.dtype, value._dims)], value)[0]
+
+
+def _on_host(function: Callable[..., list[Array]], tensors: list[Tensor]) -> Sequence[Tensor]:
+    outlines = [Outline(tensor.dtype, tensor._dims) for tensor in tensors]
+    return handles.call(function, outlines, handles.Argument(tensors, list))
 
 
 class MultiWorkerMirroredStrategy(Strategy):
