@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -73,3 +74,38 @@ def test_misuse(tmp_path, arguments, complaint):
 
 def test_version(tmp_path):
     assert launch(tmp_path, *TAPEFLOW, "--version") == (0, f"tapeflow {tf.__version__}\n", "")
+
+
+@pytest.mark.parametrize("module", ["app", "app.failing", "absent"])
+def test_a_module_runs_as_it_does_under_python(tmp_path, module):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app" / "failing.py").write_text("1 / 0")
+    (tmp_path / "app" / "__main__.py").write_text(
+        "import sys\nprint(sys.argv, sys.path, __name__, __package__, __spec__.name)"
+    )
+    arguments = ["-m", module, "--", "-h", "-m"]
+    assert launch(tmp_path, *TAPEFLOW, "run", *arguments) == launch(tmp_path, *arguments)
+
+
+def test_children_keep_the_alias_and_their_own_sitecustomize(tmp_path, monkeypatch):
+    installed = tmp_path / "installed"
+    (installed / "tensorflow").mkdir(parents=True)
+    (installed / "tensorflow" / "__init__.py").touch()
+    (installed / "sitecustomize.py").write_text("MARK = 'mine'")
+    monkeypatch.setenv("PYTHONPATH", str(installed), prepend=os.pathsep)
+    script = """
+        import multiprocessing, subprocess, sys
+
+        def report():
+            import sitecustomize
+            from tensorflow.nn import relu
+            print(sys.modules["tensorflow"].__name__, sitecustomize.MARK, flush=True)
+
+        if __name__ == "__main__":
+            report()
+            for code in "import script; script.report()", "assert 'numpy' not in sys.modules":
+                subprocess.run([sys.executable, "-c", f"import sys; {code}"], check=True)
+            multiprocessing.get_context("forkserver").Process(target=report).start()
+    """
+    (tmp_path / "script.py").write_text(textwrap.dedent(script))
+    assert launch(tmp_path, *TAPEFLOW, "run", "-m", "script") == (0, "tapeflow mine\n" * 3, "")

@@ -47,6 +47,7 @@ _NAMES = {
 }
 
 EXPORTS = [
+    Export("_compat.testing", into=("test", "python.platform.test"), names="TestCase main"),
     *(Export(f"{_HOME}.{file}", into=(_NUMPY,), names=names) for file, names in _NAMES.items()),
     Export("_core.tensor", into=(_NUMPY,), names="ndarray=Tensor"),
     Export(

@@ -6,7 +6,7 @@ import argparse
 import sys
 from typing import Any
 
-from tapeflow._cli.scripts import run_script
+from tapeflow._cli.scripts import run_module, run_script
 from tapeflow._core.version import VERSION
 
 
@@ -18,9 +18,13 @@ def main() -> None:
     summary = "run a script as python would, with `import tensorflow` giving tapeflow"
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     run = commands.add_parser(
-        "run", prog="tapeflow run", usage="%(prog)s script [args ...]", help=summary
+        "run", prog="tapeflow run", usage="%(prog)s (script | -m module) [args ...]", help=summary
     )
-    run.add_argument("script", help="a Python file; all that follows it goes to the script")
+    program = run.add_mutually_exclusive_group(required=True)
+    program.add_argument("script", nargs="?", help="a Python file; all that follows goes to it")
+    program.add_argument("-m", dest="module", help="a module, to run as `python -m` would")
+    check = commands.add_parser("check", help="list the TensorFlow names that tapeflow lacks")
+    check.add_argument("paths", nargs="+", metavar="PATH", help="scripts, notebooks or folders")
     capi = commands.add_parser("capi", help="build the C library, and say how to use it")
     capi.add_argument("--cflags", action="store_true", help="print the flags for compiling")
     capi.add_argument("--libs", action="store_true", help="print the flags for linking")
@@ -32,9 +36,18 @@ def main() -> None:
         from tapeflow._cli import models
 
         models.main(sys.argv[1], parser.parse_args())
+    elif sys.argv[1:2] == ["check"]:
+        from tapeflow._cli.check import check_paths
+
+        sys.exit(check_paths(parser.parse_args().paths))
     else:
         # argparse must not see the script's own arguments, or it would drop a "--" among them.
-        run_script(run, parser.parse_args(sys.argv[1:3]).script)
+        end = 4 if sys.argv[2:3] == ["-m"] else 3
+        options = parser.parse_args(sys.argv[1:end])
+        if options.module is None:
+            run_script(run, options.script)
+        else:
+            run_module(options.module, sys.argv[end:])
 
 
 def _add_model_commands(commands: Any) -> None:

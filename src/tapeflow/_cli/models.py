@@ -26,10 +26,10 @@ def _show(options: argparse.Namespace) -> None:
     from tapeflow._formats.loading.description import describe
 
     for line in describe(options.model):
-        print(_printable(line))
+        print(printable(line))
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Names come from a file, which must not get to control the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
@@ -45,7 +45,7 @@ def _predict(options: argparse.Namespace) -> None:
     paths = dict(text.partition("=")[::2] for text in options.input)
     if paths.keys() != specs.keys() or len(paths) < len(options.input) or not all(paths.values()):
         wanted = " ".join(f"--input {name}=FILE.npy" for name in specs) or "no input"
-        raise ValueError(_printable(f"The signature takes {wanted}, not {options.input}."))
+        raise ValueError(printable(f"The signature takes {wanted}, not {options.input}."))
     results = signature(**{name: _input(name, paths[name], specs[name]) for name in specs})
     arrays = dict(pair for name in sorted(results) for pair in _outputs(name, results[name]))
     if options.output:
@@ -57,7 +57,7 @@ def _predict(options: argparse.Namespace) -> None:
                     np.save(file, array, allow_pickle=False)
         return
     for name, array in arrays.items():
-        print(f"{_printable(name)}: {results.get(name, array).dtype.name} {list(array.shape)}")
+        print(f"{printable(name)}: {results.get(name, array).dtype.name} {list(array.shape)}")
         print(array)
 
 

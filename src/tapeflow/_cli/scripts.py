@@ -6,6 +6,7 @@ import argparse
 import builtins
 import os
 import sys
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import ModuleType, TracebackType
 
@@ -25,27 +26,53 @@ def run_script(run: argparse.ArgumentParser, script: str) -> None:
     sys.argv = sys.argv[2:]
     if not sys.flags.safe_path:
         sys.path[0] = os.path.dirname(os.path.realpath(path))
-    alias()
-    _run_as_main(source, path)
+    loader = SourceFileLoader("__main__", path)
+    names = _new_main(__file__=path, __cached__=None, __loader__=loader)
+    _run(lambda: exec(compile(source, path, "exec", dont_inherit=True), names))
 
 
-def _run_as_main(source: bytes, path: str) -> None:
-    # runpy would put the old __main__ back, while threads and exit handlers still need this one.
-    module = sys.modules["__main__"] = ModuleType("__main__")
-    vars(module).update(
-        __file__=path,
-        __cached__=None,
-        __builtins__=builtins,
-        __loader__=SourceFileLoader("__main__", path),
-    )
+def run_module(name: str, arguments: list[str]) -> None:
+    import runpy
+
+    sys.argv = ["-m", *arguments]
+    if not sys.flags.safe_path:
+        sys.path[0] = os.getcwd()
+    _new_main()
+    # This is what `python -m` calls. Unlike `runpy.run_module`, it leaves __main__ in place.
+    _run(lambda: runpy._run_module_as_main(name))  # type: ignore[attr-defined]
+
+
+def _run(program: Callable[[], object]) -> None:
     try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        program()
     except SystemExit:
         raise
     except BaseException as error:
+        start = error.__traceback__
+        while start and start.tb_frame.f_globals is globals():
+            start = start.tb_next
         # The interpreter is left to report it, and so picks the exit status, for Ctrl-C too.
-        _report_from(error.__traceback__ and error.__traceback__.tb_next)
+        _report_from(start)
         raise
+
+
+def _new_main(**names: object) -> dict[str, object]:
+    """Readies the process for the user's program, and returns that program's globals."""
+    alias()
+    _alias_in_children()
+    # runpy would put the old __main__ back, while threads and exit handlers still need this one.
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    vars(module).update(names, __builtins__=builtins)
+    return vars(module)
+
+
+def _alias_in_children() -> None:
+    """Has every Python that this one starts import `startup/sitecustomize.py`."""
+    startup = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+    inherited = os.environ.get("PYTHONPATH")
+    others = [x for x in inherited.split(os.pathsep) if x != startup] if inherited else []
+    os.environ["PYTHONPATH"] = os.pathsep.join([startup, *others])
+    os.environ["TAPEFLOW_ALIASED_PYTHON"] = os.path.realpath(sys.prefix)
 
 
 def _report_from(start: TracebackType | None) -> None:

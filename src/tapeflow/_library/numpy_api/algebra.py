@@ -83,7 +83,8 @@ def cross(
     lengths = {a.shape[-1], b.shape[-1]}
     if not lengths <= {2, 3}:
         raise ValueError(f"cross needs vectors of 2 or 3 elements, not {a.shape} and {b.shape}.")
-    (ax, ay, az), (bx, by, bz) = ([*joining.unstack(v, axis=-1), 0][:3] for v in (a, b))
+    zero = asarray(0, a.dtype)
+    (ax, ay, az), (bx, by, bz) = ([*joining.unstack(v, axis=-1), zero][:3] for v in (a, b))
     z = ax * by - ay * bx
     if lengths == {2}:
         return z

@@ -73,7 +73,7 @@ def _is_called_by_user() -> bool:
 def _promoting(plain: Any) -> Any:
     @functools.wraps(plain)
     def operator(x: Any, y: Any) -> Any:
-        if isinstance(y, Operand):
+        if isinstance(y, (Tensor, Variable)):
             if y.dtype is x.dtype:
                 return plain(x, y)
         elif type(y) in (int, float) and x.dtype in _ABSORBING:
@@ -89,11 +89,13 @@ def _multiplying(plain: Any, product: Any) -> Any:
     return lambda x, y: (product if isinstance(y, _PROMOTABLE) else plain)(x, y)
 
 
+def _is_number(item: Any) -> bool:
+    return isinstance(item, (int, float)) or getattr(item, "shape", None) == ()
+
+
 def _getitem(x: Tensor, key: Any) -> Tensor:
     # As in the NumPy of old, a list that holds anything but numbers stands for a tuple.
-    is_tuple = isinstance(key, tuple) or (
-        type(key) is list and not all(isinstance(item, (int, np.generic)) for item in key)
-    )
+    is_tuple = isinstance(key, tuple) or (type(key) is list and not all(map(_is_number, key)))
     items = tuple(key) if is_tuple else (key,)
     if any(map(indexing.is_advanced, items)) and _is_called_by_user():
         return indexing.pick(x, items)

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from tapeflow._core.tensor import Operand, Tensor
+from tapeflow._core.tensor import Tensor
 from tapeflow._library.numpy_api import layout, selection
 from tapeflow._library.numpy_api.promotion import (
     asarray,
+    dims_of,
     rank_of,
 )
 from tapeflow._ops import gathering, joining, slicing
+from tapeflow._ops.variables import Variable
 
 
 def is_advanced(item: Any) -> bool:
-    if isinstance(item, (Operand, np.ndarray)):
+    if isinstance(item, (Tensor, Variable, np.ndarray)):
         return item.dtype == np.bool_ or item.shape != ()
     return isinstance(item, (list, tuple, range, bool, np.bool_))
 
@@ -48,10 +50,12 @@ def pick(x: Tensor, key: Sequence[Any]) -> Tensor:
     for axis, mask in masks.items():
         if not mask.shape.is_compatible_with(x.shape[axis : axis + rank_of("A mask", mask)]):
             raise IndexError(f"A mask of shape {mask.shape} does not fit axis {axis} of {x.shape}.")
-    return _gathered(x, by_axis)
+    # An ellipsis parts two arrays even where it stands for no axis.
+    places = [place for place, item in enumerate(key) if is_advanced(item)]
+    return _gathered(x, by_axis, any(item is ... for item in key[places[0] : places[-1]]))
 
 
-def _gathered(x: Tensor, by_axis: dict[int, Tensor]) -> Tensor:
+def _gathered(x: Tensor, by_axis: dict[int, Tensor], are_parted: bool) -> Tensor:
     """Arrays for neighbouring axes leave their result in that place. Otherwise it goes first."""
     axes, own = list(by_axis), dims_of("Indexing with arrays", x)
     indices = [selection.from_front(by_axis[axis], own[axis]) for axis in axes]
@@ -59,7 +63,7 @@ def _gathered(x: Tensor, by_axis: dict[int, Tensor]) -> Tensor:
         return gathering.gather(x, indices[0], axis=axes[0])
     places = joining.stack(layout.broadcast_arrays(*indices), -1)
     result = gathering.gather_nd(layout.moveaxis(x, axes, range(len(axes))), places)
-    if axes[-1] - axes[0] >= len(axes):
+    if are_parted or axes[-1] - axes[0] >= len(axes):
         return result
     new = range(rank_of("An index", places) - 1)
     return layout.moveaxis(result, new, [axes[0] + axis for axis in new])

@@ -225,7 +225,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Tensor:
     if axis is None:
         total = reductions.reduce_sum(shift)
         return reshaping.reshape(reordering.roll(ravel(a), total, 0), sizes.dims(a))
-    return reordering.roll(a, *broadcast_arrays(listed(shift), listed(axis)))
+    shift, axis = broadcast_arrays(listed(shift), listed(axis))
+    return reordering.roll(a, shift, axis)
 
 
 def tile(a: Any, reps: Any) -> Tensor:

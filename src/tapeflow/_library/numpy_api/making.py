@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tapeflow._core import dtypes
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import FLOATS, INEXACT, INTEGERS, DType
@@ -90,6 +88,11 @@ def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Te
     return asarray(creation.range(start, stop, step), common if dtype is None else dtype)
 
 
+def _inexact_dtype(*values: Any) -> DType:
+    dtype = common_dtype(*values)
+    return dtype if dtype in INEXACT else dtypes.float64
+
+
 def linspace(
     start: Any,
     stop: Any,
@@ -102,7 +105,7 @@ def linspace(
     count = get_static_value(num)
     if count is not None and count < 0:
         raise ValueError(f"linspace: `num` must not be negative, but is {count}.")
-    dtype = _or_float(dtype)
+    dtype = _inexact_dtype(start, stop) if dtype is float or dtype is None else chosen(dtype)
     working = dtype if dtype in INEXACT else dtypes.float64
     start, stop = layout.broadcast_arrays(asarray(start, working), asarray(stop, working))
     gaps = asarray(num, dtypes.int32) - int(endpoint)
@@ -128,8 +131,7 @@ def logspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Tensor:
-    working = common_dtype(start, stop, _or_float(dtype))
-    working = working if working in INEXACT else dtypes.float64
+    working = _inexact_dtype(start, stop, *([] if dtype is None else [chosen(dtype)]))
     exponents = linspace(start, stop, num, endpoint, dtype=working, axis=axis)
     return asarray(asarray(base, working) ** exponents, dtype)
 
@@ -137,7 +139,7 @@ def logspace(
 def geomspace(
     start: Any, stop: Any, num: Any = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0
 ) -> Tensor:
-    working = common_dtype(start, stop, _or_float(dtype), np.float32)
+    working = common_dtype(start, stop, asarray(0.0), 0.0 if dtype is None else chosen(dtype))
     start, stop = asarray(start, working), asarray(stop, working)
     direction = arithmetic.sign(start)
     ends = [elementwise.log10(x / direction) for x in (start, stop)]

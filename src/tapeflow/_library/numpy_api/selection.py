@@ -37,7 +37,8 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
         raise ValueError("where needs both of `x` and `y`, or neither.")
     if x is None:
         return nonzero(condition)
-    return masking.where(asarray(condition, dtypes.bool), *promoted(x, y))
+    x, y = promoted(x, y)
+    return masking.where(asarray(condition, dtypes.bool), x, y)
 
 
 def nonzero(a: Any) -> list[Tensor]:
