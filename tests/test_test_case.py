@@ -22,6 +22,7 @@ CLAIMS = [
     ("AllEqual", (tf.constant(["é"]), ["é"]), (tf.constant(["a"]), ["b"])),
     ("AllEqual", (tf.ones([2, 3]).shape, [2, 3]), (tf.ones([1, 2]), [1, 1])),
     ("AllCloseAccordingToType", (tf.ones(1, tf.bfloat16), [1.01]), (tf.ones(1), [1.01])),
+    ("AllEqual", (tf.constant([b"a\0"]), [b"a\0"]), ([b"a"], [b"a\0"])),
     ("NotAllClose", (1, 2), (1, 1)),
     ("NotAllEqual", ([1, 2], [1, 3]), ([1], [1])),
     ("Near", (tf.constant(1.0), 1.1, 0.2), (np.nan, 1, 9)),

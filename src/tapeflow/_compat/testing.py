@@ -16,7 +16,11 @@ from tapeflow._core import dtypes, errors, nest, seeds
 from tapeflow._core.state import executing_eagerly
 from tapeflow._core.tensor import Array, Operand
 from tapeflow._formats.graphs import defaults
-from tapeflow._formats.graphs.fetching import IndexedSlicesValue, SparseTensorValue
+from tapeflow._formats.graphs.fetching import (
+    IndexedSlicesValue,
+    RaggedTensorValue,
+    SparseTensorValue,
+)
 from tapeflow._formats.graphs.session import Session
 from tapeflow._library.ragged.tensor import RaggedTensor
 from tapeflow._library.sparse.tensor import SparseTensor
@@ -51,15 +55,15 @@ def _evaluated(value: Any) -> Any:
             *map(_evaluated, (value.values, value.indices, value.dense_shape))
         )
     if isinstance(value, RaggedTensor):
-        return value
+        return RaggedTensorValue(_evaluated(value.values), _evaluated(value.row_splits))
     return value.numpy() if hasattr(value, "numpy") else value
 
 
 def _text_as_bytes(array: Array) -> Array:
-    if array.dtype.kind not in "OSU":
+    if array.dtype != object:
         return array
     encode = np.frompyfunc(lambda x: x.encode() if isinstance(x, str) else x, 1, 1)
-    return np.asarray(encode(array.astype(object)), object)
+    return np.asarray(encode(array), object)
 
 
 class TestCase(framework.TestCase):
@@ -118,13 +122,17 @@ class TestCase(framework.TestCase):
     def _plain(self, value: Any) -> Any:
         """Returns a value with arrays for its tensors, and lists for its ragged ones."""
         if isinstance(value, RaggedTensor):
-            return self.evaluate(value).to_list()
+            value = self.evaluate(value)
+        if isinstance(value, RaggedTensorValue):
+            return value.to_list()
         if isinstance(value, (list, tuple)):
             return [self._plain(item) for item in value]
         return self.evaluate(value) if isinstance(value, Operand) else value
 
     def _array(self, value: Any) -> Array:
-        array = np.asarray(self._plain(value))
+        array = np.asarray(value := self._plain(value))
+        if array.dtype.kind in "SU":
+            return np.asarray(value, object)  # a fixed width would drop trailing NULs
         return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
     def _pairs(
