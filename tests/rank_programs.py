@@ -72,6 +72,7 @@ def collectives():
         assert total.dtype == dtype
         same(total, np.arange(30) * 2 + 1)
     same(strategy.reduce("MEAN", tf.fill([1 + 2 * rank], 4.0 * rank), 0), 3)
+    same(strategy.reduce("MEAN", 4.0 * rank, 0), 2)
     same(strategy.gather(tf.fill([2, 1 + rank], rank), 1), [[0, 1, 1]] * 2)
     same(
         strategy.gather(tf.constant(["", "ab\0"][: 2 * rank], tf.string), 0),

@@ -87,6 +87,8 @@ class Strategy:
         if axis is None:
             return nest.pack_sequence_as(value, extended._reduce_values(op, leaves, None))
         columns = [list(map(as_tensor, extended._column(leaf))) for leaf in leaves]
+        if extended._in_multi_worker_mode():  # Keras reduces its scalar metrics along axis 0
+            columns = [[x[None] if x.shape.rank == 0 else x for x in own] for own in columns]
         sums = [[_summed(part, axis) for part in column] for column in columns]
         if op is ReduceOp.SUM:
             return nest.pack_sequence_as(value, extended._reduce(op, sums, None))
