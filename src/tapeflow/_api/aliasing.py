@@ -27,6 +27,13 @@ _DISGUISES = [
     Export("_ops.variables", into=("python.ops.resource_variable_ops",), names="ResourceVariable"),
     Export("_library.module", into=("python.module.module",), names="Module"),
     Export("_data.dataset", into=("python.data.ops.dataset_ops",), names="DatasetV2"),
+    Export(
+        "_library.ragged.tensor", into=("python.ops.ragged.ragged_tensor",), names="RaggedTensor"
+    ),
+    Export(
+        "_library.sparse.tensor", into=("python.framework.sparse_tensor",), names="SparseTensor"
+    ),
+    Export("_distribute.inputs", into=("python.distribute.input_lib",), names="DistributedDataset"),
 ]
 
 

@@ -25,6 +25,7 @@ EXPORTS = [
             UNAUTHENTICATED UNAVAILABLE UNIMPLEMENTED UNKNOWN
         """,
     ),
+    Export("_core.dtypes", into=("dtypes.experimental",), names="float8_e4m3fn float8_e5m2"),
     Export("_core.shapes", into=("",), names="TensorShape"),
     Export("_core.composite", into=("",), names="TypeSpec"),
     Export("_core.specs", into=("",), names="TensorSpec type_spec_from_value"),

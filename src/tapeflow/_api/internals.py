@@ -18,7 +18,11 @@ EXPORTS = [
             sparse_matrix_sparse_mat_mul=sparse_product
         """,
     ),
-    Export("_compat.eager_context", into=(_CONTEXT,), names="Context context num_gpus"),
+    Export(
+        "_compat.eager_context",
+        into=(_CONTEXT,),
+        names="Context context num_gpus _reset_context=reset_context",
+    ),
     Export("_compat.eager_context", into=("python.client.device_lib",), names="list_local_devices"),
     Export("_compat.eager_context", into=("sysconfig",), names="get_build_info"),
     Export(

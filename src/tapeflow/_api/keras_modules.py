@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
 import importlib.util
 import sys
@@ -21,9 +20,10 @@ def find(path: str) -> Any:
             name="keras",
         )
     sys.modules["tapeflow"].alias()
-    root, steps = importlib.import_module("keras._tf_keras.keras"), path.split(".")
-    steps = steps[1:] if steps[0] == "keras" else steps
-    return functools.reduce(lambda module, step: getattr(module, step, None), steps, root)
+    found: Any = importlib.import_module("keras._tf_keras.keras")
+    for step in f"{path}.".removeprefix("keras.").split(".")[:-1]:
+        found = getattr(found, step, None)
+    return found
 
 
 def spec_for(name: str) -> ModuleSpec | None:

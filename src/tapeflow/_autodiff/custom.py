@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tapeflow._autodiff.closures import Closure, identity_n_op, spec_of
-from tapeflow._autodiff.keys import differentiable_part, stand_in
+from tapeflow._autodiff.keys import acts_as_variable, differentiable_part, stand_in
 from tapeflow._autodiff.tape import GradientTape
 from tapeflow._core import dispatch, nest
 from tapeflow._core.composite import CompositeTensor
@@ -88,6 +88,8 @@ def _call(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any], hide: bool
     Recorders see its ops unless `hide` is on, because a higher derivative goes back through
     whichever of its values the gradient function reads.
     """
+    if any(map(_wraps_variable, nest.flatten(args))):
+        args = nest.map_structure(lambda x: as_tensor(x) if _wraps_variable(x) else x, args)
     watcher = _VariableWatcher()
     with executing_on(thread.target, (watcher,) if hide else (*thread.recorders, watcher)):
         structure, backward, *forward = _unpacked(f, f(*args, **kwargs))
@@ -105,6 +107,10 @@ def _call(f: Function, args: tuple[Any, ...], kwargs: dict[str, Any], hide: bool
     stopped = list(map(reshaping.stop_gradient_op, results))
     outputs = dispatch.execute(identity_n_op, [*stopped, *inputs], closures) if results else ()
     return nest.pack_sequence_as(structure, outputs[: len(results)], expand_composites=True)
+
+
+def _wraps_variable(value: Any) -> bool:
+    return acts_as_variable(value) and not isinstance(value, Variable)
 
 
 def _unpacked(f: Function, returned: Any) -> Sequence[Any]:

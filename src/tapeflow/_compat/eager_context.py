@@ -48,6 +48,11 @@ def context() -> Context:
     return _context
 
 
+def reset_context() -> None:
+    """Lets the CPU be divided anew, as tests do."""
+    settings.has_started = False
+
+
 def num_gpus() -> int:
     return len(config.list_logical_devices("GPU"))
 

@@ -10,10 +10,11 @@ import numpy as np
 
 
 class _ByNumpy(dict[np.dtype, "DType"]):
-    """Finds bfloat16 by its name, since its NumPy type is not loaded until it is needed."""
+    """Finds the dtypes of `ml_dtypes` by name, since it is not loaded until it is needed."""
 
     def __missing__(self, numpy_type: np.dtype) -> Any:
-        return bfloat16 if numpy_type.name == "bfloat16" else None
+        found = _BY_NAME.get(numpy_type.name)
+        return found if type(found) is _MlDType else None
 
 
 _BY_NAME: dict[str, DType] = {}
@@ -128,10 +129,10 @@ class DType:
         return f"<dtype: {self.name!r}>"
 
 
-class _BFloat16(DType):
+class _MlDType(DType):
     @functools.cached_property
     def _numpy(self) -> np.dtype:  # type: ignore[override]
-        return np.dtype(_ml_dtypes().bfloat16)
+        return np.dtype(getattr(_ml_dtypes(), self.name))
 
 
 def _ml_dtypes() -> Any:
@@ -142,12 +143,13 @@ def _ml_dtypes() -> Any:
 
 
 def finfo(numpy_type: Any) -> Any:
-    """As `np.finfo`, for bfloat16 too."""
-    return (_ml_dtypes() if np.dtype(numpy_type).name == "bfloat16" else np).finfo(numpy_type)
+    """As `np.finfo`, for the dtypes of `ml_dtypes` too."""
+    is_foreign = type(BY_NUMPY[np.dtype(numpy_type)]) is _MlDType
+    return (_ml_dtypes() if is_foreign else np).finfo(numpy_type)
 
 
 def _define(name: str, number: int, numpy_type: Any, kind: str = "") -> DType:
-    dtype = object.__new__(DType if numpy_type else _BFloat16)
+    dtype = object.__new__(DType if numpy_type else _MlDType)
     dtype.name, dtype.as_datatype_enum, dtype._bit = name, number, 1 << number
     if numpy_type:
         dtype._numpy = np.dtype(numpy_type)
@@ -175,6 +177,8 @@ resource = _define("resource", 20, object)
 variant = _define("variant", 21, object)
 uint32 = _define("uint32", 22, np.uint32)
 uint64 = _define("uint64", 23, np.uint64)
+float8_e5m2 = _define("float8_e5m2", 24, None, "f")
+float8_e4m3fn = _define("float8_e4m3fn", 25, None, "f")
 
 _BY_NAME.update(half=float16, float=float32, double=float64)
 _BY_PYTHON_TYPE = {float: float32, builtins.bool: bool, object: string}
@@ -237,7 +241,8 @@ UNSIGNED = TypeSet(uint8, uint16, uint32, uint64)
 INTEGERS = SIGNED | UNSIGNED
 REALS = FLOATS | INTEGERS
 NUMBERS = REALS | COMPLEX
-ANY = TypeSet(*_BY_NUMBER.values())
+FLOAT8 = TypeSet(float8_e5m2, float8_e4m3fn)  # these can only be cast
+ANY = TypeSet(*_BY_NUMBER.values()) - FLOAT8
 INDICES = TypeSet(int32, int64)
 INDICES_32 = INDICES.defaulting_to(int32)
 INDICES_64 = INDICES.defaulting_to(int64)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tapeflow._core import dtypes, errors
+from tapeflow._core.composite import TypeSpec
 from tapeflow._core.outline import Outline
 from tapeflow._core.tensor import Array, Tensor
 from tapeflow._data import handles
@@ -46,6 +47,15 @@ class Optional(Handled):
         structure, components = taken_apart(value)
         return Optional(structure, handles.new_handle(Maybe, components))
 
+    @property
+    def _element_spec(self) -> Any:
+        """Keras learns a loop's element while tracing its body, and assigns it here."""
+        return self.element_spec
+
+    @_element_spec.setter
+    def _element_spec(self, spec: Any) -> None:
+        self._structure = Structure(spec)
+
     def has_value(self, name: str | None = None) -> Tensor:
         return handles.call(Maybe.has_value, TRUTH, self)[0]
 
@@ -64,6 +74,11 @@ class OptionalSpec(HandleSpec):
     @property
     def value_type(self) -> type:
         return Optional
+
+    def most_specific_common_supertype(self, others: Sequence[Any]) -> Any:
+        """One whose element is not known takes that of the others."""
+        known = [x for x in (self, *others) if x != OptionalSpec(None)] or [self]
+        return TypeSpec.most_specific_common_supertype(known[0], known[1:])
 
     @staticmethod
     def from_value(value: Optional) -> OptionalSpec:

@@ -70,7 +70,8 @@ class Structure:
 
     def __init__(self, spec: Any) -> None:
         self.spec = spec
-        self.leaves: list[Any] = nest.flatten(spec)
+        # None is the spec of an empty optional whose element is not yet known.
+        self.leaves: list[Any] = [] if spec is None else nest.flatten(spec)
         for leaf in self.leaves:
             if not isinstance(leaf, TypeSpec):
                 raise TypeError(f"An element is described by a nest of tf.TypeSpec, not {leaf!r}.")

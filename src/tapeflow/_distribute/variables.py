@@ -35,6 +35,8 @@ def replicated(strategy: Strategy, create: Callable[..., Any], arguments: dict[s
     synchronization = VariableSynchronization(arguments.get("synchronization") or 0)
     if synchronization is VariableSynchronization.NONE:
         raise ValueError("A strategy's variables are synchronised ON_WRITE or ON_READ, not NONE.")
+    if synchronization is VariableSynchronization.AUTO:
+        arguments = arguments | {"synchronization": VariableSynchronization.ON_WRITE}
     if arguments.get("initial_value") is None:
         raise ValueError("tf.Variable needs an `initial_value`.")
     value = initial_tensor(arguments["initial_value"], arguments.get("dtype"))

@@ -8,14 +8,14 @@ import numpy as np
 
 from tapeflow._core import dtypes, errors, overloads
 from tapeflow._core.conversion import as_tensor
-from tapeflow._core.dtypes import ANY, INEXACT, NUMBERS, DType
+from tapeflow._core.dtypes import ANY, FLOAT8, INEXACT, NUMBERS, DType
 from tapeflow._core.fast_paths import call_checked
 from tapeflow._core.op import NoLoweringError, op
 from tapeflow._core.tensor import Array, Dims, Operand, Tensor
 from tapeflow._ops.elementwise import elementwise
 
 
-@elementwise("Cast(x: SrcT) -> y: DstT", SrcT=ANY, DstT=ANY)
+@elementwise("Cast(x: SrcT) -> y: DstT", SrcT=ANY | FLOAT8, DstT=ANY | FLOAT8)
 def cast_op(x: Array, *, DstT: DType, Truncate: bool = False) -> Array:
     source = dtypes.BY_NUMPY[x.dtype]
     if (x.dtype.hasobject or DstT._numpy.hasobject) and source is not DstT:
@@ -59,8 +59,9 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
 
         if isinstance(x, IndexedSlices):
             return IndexedSlices(cast(x.values, dtype), x.indices, x.dense_shape)
-        if isinstance(x, overloads.Overloading):
-            return overloads.mapped("cast", lambda values: cast(values, dtype), x)
+        result = overloads.mapped("cast", lambda values: cast(values, dtype), x)
+        if result is not NotImplemented:
+            return result
     x = as_tensor(x)
     if x.dtype is dtype:
         return x

@@ -20,9 +20,11 @@ from tapeflow._ops import (
     gathering,
     joining,
     masking,
+    reductions,
     reshaping,
     sizes,
     softmax,
+    transcendental,
 )
 
 
@@ -148,25 +150,35 @@ def ctc_loss(
     logit_length = casting.cast(logit_length, dtypes.int32)
     blank = casting.cast(0 if blank_index is None else blank_index, dtypes.int32)
     blank = comparisons.select(blank < 0, blank + sizes.dims(logits)[2], blank)
-    parts = [logits[:, :, :blank], logits[:, :, blank + 1 :], logits[:, :, blank : blank + 1]]
+    before, own, after = (
+        logits[..., :blank],
+        logits[..., blank : blank + 1],
+        logits[..., blank + 1 :],
+    )
     if is_sparse:
         indices, values = _sparse_labels(labels)
-    else:
-        labels, label_length = as_tensor(labels), casting.cast(label_length, dtypes.int32)
-        used = creation.range(sizes.dims(labels)[1]) < reshaping.expand_dims(label_length, -1)
-        indices = masking.where(used)
-        values = casting.cast(gathering.gather_nd(labels, indices), dtypes.int32)
-    values -= casting.cast(values > blank, dtypes.int32)
-    loss, _ = ctc_loss_op(
-        joining.concat(parts, 2),
-        indices,
-        values,
-        logit_length,
-        ignore_longer_outputs_than_inputs=not is_sparse,
+        values -= casting.cast(values > blank, dtypes.int32)
+        moved = joining.concat([before, after, own], 2)
+        return casting.cast(ctc_loss_op(moved, indices, values, logit_length)[0], dtype)
+    labels, label_length = (
+        casting.cast(labels, dtypes.int32),
+        casting.cast(label_length, dtypes.int32),
     )
-    if not is_sparse:
-        loss = comparisons.select(label_length > logit_length, math.inf, loss)
-    return casting.cast(loss, dtype)
+    used = creation.range(sizes.dims(labels)[1]) < reshaping.expand_dims(label_length, -1)
+    indices = masking.where(used)
+    # The op's blank is last. Where a label is the blank, its class stays as a second copy, and the
+    # probability that this adds to each frame is taken out again.
+    is_spelled = reductions.reduce_any(used & comparisons.equal(labels, blank), 1)[:, None]
+    copy = comparisons.select(is_spelled, own, logits.dtype.min)
+    widened = joining.concat([before, copy, after, own], 2)
+    values = gathering.gather_nd(labels, indices)
+    loss, _ = ctc_loss_op(
+        widened, indices, values, logit_length, ignore_longer_outputs_than_inputs=True
+    )
+    is_read = creation.range(sizes.dims(logits)[0])[:, None] < logit_length
+    added = transcendental.log1p(softmax.softmax(logits)[..., blank])
+    loss -= reductions.reduce_sum(comparisons.select(is_read & is_spelled[:, 0], added, 0), 0)
+    return casting.cast(comparisons.select(label_length > logit_length, math.inf, loss), dtype)
 
 
 def _sparse_labels(labels: Any) -> tuple[Tensor, Tensor]:

@@ -58,6 +58,8 @@ def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -
     else:
         sizes = as_tensor([-1 if size is None else size for size in shape], dtypes.int64)
         dense_shape = placeholder_with_default(sizes, [shape.rank], names["shape"])
+        if dense_shape is sizes:  # no session will feed it
+            dense_shape = placeholder(dtypes.int64, [shape.rank])
         dense_shape._partial = partly_known(shape)
     values = placeholder(dtype, [None], names["values"])
     indices = placeholder(dtypes.int64, [None, shape.rank], names["indices"])

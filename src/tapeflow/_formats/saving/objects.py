@@ -72,6 +72,8 @@ class Objects:
                 "The root's attribute `signatures` is kept for the loader to fill. Rename it, and "
                 "pass signatures to tf.saved_model.save as `signatures=`."
             )
+        if signatures is None:  # a Keras model offers one
+            signatures = getattr(root, "_default_save_signature", None)
         self.signatures = signature_map(signatures, attributes)
         self._added[id(root)]["signatures"] = self.signatures
         # Tracing may make variables, which only a second walk is sure to find.

@@ -41,8 +41,6 @@ def _concrete(function: Any) -> Any:
 def signature_map(signatures: Any, attributes: Mapping[str, Any]) -> _SignatureMap:
     """Takes what the user gave. If that is None, looks among the root's attributes for one."""
     if signatures is None:
-        signatures = attributes.get("_default_save_signature")
-    if signatures is None:
         usable = [trace for value in attributes.values() if (trace := _if_usable(value))]
         return _SignatureMap({DEFAULT_KEY: usable[0]} if len(usable) == 1 else {})
     if not isinstance(signatures, Mapping):
