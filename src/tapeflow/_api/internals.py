@@ -9,7 +9,6 @@ EXPORTS = [
     Export("_compat.absent", into=("experimental.dtensor",), names="Layout Mesh"),
     Export("_compat.absent", into=("raw_ops",), names="CudnnRNNV3"),
     Export("_compat.arrays", into=(_XLA,), names="dynamic_update_slice"),
-    Export("_compat.arrays", into=("experimental",), names="RowPartition"),
     Export(
         "_compat.arrays",
         into=("python.ops.linalg.sparse.sparse_csr_matrix_ops",),

@@ -44,10 +44,12 @@ from tapeflow._api import (
     signals,
     strategies,
     text,
+    utilities,
 )
 from tapeflow._api.export import Export
 
 TABLES = (
+    utilities,
     numpy_names,
     sessions,
     clusters,

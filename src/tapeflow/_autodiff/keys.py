@@ -37,6 +37,11 @@ def stand_in(value: Any, role: str) -> Tensor:
 
 
 def differentiable_part(composite: Any) -> Tensor:
+    if not getattr(composite, "_is_differentiable", True):
+        raise ValueError(
+            f"A {type(composite).__name__} cannot be the source or the target of a gradient. "
+            "Use the tensors in its fields."
+        )
     parts = nest.flatten(composite, expand_composites=True)
     inexact = [part for part in parts if part.dtype in DIFFERENTIABLE]
     return (inexact or parts)[0]

@@ -1,4 +1,4 @@
-"""XLA's update of a slice, products of two sparse matrices, and partitions into rows."""
+"""XLA's update of a slice, and products of two sparse matrices."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.tensor import Tensor
 from tapeflow._library.ragged.creation import range as ragged_range
-from tapeflow._library.ragged.tensor import RaggedTensor
 from tapeflow._library.sparse import layout
 from tapeflow._library.sparse.tensor import SparseTensor
 from tapeflow._ops import (
@@ -91,27 +90,3 @@ def sparse_product(a: SparseParts, b: SparseParts, type: Any, name: str | None =
         segments.unsorted_segment_sum(terms, groups, count),
         shape,
     )
-
-
-class RowPartition:
-    """How a run of values is cut into rows."""
-
-    def __init__(self, rows: RaggedTensor) -> None:
-        self._rows = rows
-        self.row_lengths, self.value_rowids = rows.row_lengths, rows.value_rowids
-        self.row_starts, self.row_limits, self.nrows = rows.row_starts, rows.row_limits, rows.nrows
-
-    def row_splits(self) -> Tensor:
-        return self._rows.row_splits
-
-    @classmethod
-    def from_value_rowids(cls, value_rowids: Any, nrows: Any = None, validate: bool = True) -> Any:
-        ids = as_tensor(value_rowids, dtypes.int64)
-        return cls(RaggedTensor.from_value_rowids(ids, ids, nrows, validate=validate))
-
-    @classmethod
-    def from_row_splits(cls, row_splits: Any, validate: bool = True) -> RowPartition:
-        splits = as_tensor(row_splits, dtypes.int64)
-        return cls(
-            RaggedTensor.from_row_splits(creation.range(splits[-1]), splits, validate=validate)
-        )

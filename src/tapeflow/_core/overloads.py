@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from tapeflow._core.composite import CompositeTensor, TypeSpec
-from tapeflow._core.shapes import TensorShape
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,12 +28,8 @@ class Overloading(CompositeTensor):
     _declared_spec: TypeSpec | None = None
 
     @property
-    @abc.abstractmethod
-    def shape(self) -> TensorShape: ...
-
-    @property
     def _type_spec(self) -> Any:
-        return self._declared_spec or self._shape_invariant_to_type_spec(self.shape)
+        return self._declared_spec or self._shape_invariant_to_type_spec(self.shape)  # type: ignore[attr-defined]
 
     def _described_by(self, spec: TypeSpec) -> Overloading:
         """Returns the same value, of which a trace will know only what `spec` says."""
@@ -50,7 +45,9 @@ class Overloading(CompositeTensor):
         """Returns what every iteration of a loop must fit, given a spec, a shape or None."""
         if invariant is None:
             return self._type_spec
-        spec = self._shape_invariant_to_type_spec(getattr(invariant, "shape", invariant))
+        is_spec = type(invariant) is type(self._type_spec)
+        shape = getattr(invariant, "shape", invariant)
+        spec = invariant if is_spec else self._shape_invariant_to_type_spec(shape)
         if not self._type_spec.is_subtype_of(spec):
             raise ValueError(f"A loop starts with {self._type_spec}, which does not fit {spec}.")
         return spec

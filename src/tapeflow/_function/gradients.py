@@ -19,6 +19,14 @@ from tapeflow._ops import reshaping
 from tapeflow._ops.variables import Variable
 
 
+class AggregationMethod:
+    """Hints at the order in which to add up gradients."""
+
+    ADD_N = DEFAULT = 0
+    EXPERIMENTAL_TREE = 1
+    EXPERIMENTAL_ACCUMULATE_N = 2
+
+
 def gradients(
     ys: Any,
     xs: Any,

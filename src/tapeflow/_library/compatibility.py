@@ -1,4 +1,4 @@
-"""The helpers of `tf.compat` for text and paths."""
+"""The helpers of `tf.compat` for text, paths and shapes."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import os
 from typing import Any
 
 import numpy as np
+
+from tapeflow._core.shapes import Dimension, TensorShape
 
 bytes_or_text_types = (bytes, str)
 integral_types = (numbers.Integral, np.integer)
@@ -36,3 +38,11 @@ def as_str_any(value: Any, encoding: str = "utf-8") -> str:
 def path_to_str(path: Any) -> Any:
     """Returns a path object as a string, and anything else as it is."""
     return as_str_any(os.fspath(path)) if isinstance(path, os.PathLike) else path
+
+
+def dimension_value(dimension: Any) -> int | None:
+    return getattr(dimension, "value", dimension)
+
+
+def dimension_at_index(shape: TensorShape, index: int) -> Dimension:
+    return Dimension(shape[index])

@@ -5,6 +5,7 @@ Their `parallel_iterations` and `swap_memory` are hints: rows are always taken i
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -77,7 +78,12 @@ def map_fn(
     """
     fn = _traceable("map_fn", fn)
     signature = dtype if fn_output_signature is None else fn_output_signature
-    if any(map(_is_ragged_or_sparse, nest.flatten((elems, signature)))):
+    leaves = nest.flatten((elems, signature))
+    if any(hasattr(leaf, "_field_types") for leaf in leaves):
+        from tapeflow._library.extension.batches import map_encoded
+
+        return map_encoded(functools.partial(map_fn, back_prop=back_prop), fn, elems, signature)
+    if any(map(_is_ragged_or_sparse, leaves)):
         from tapeflow._library.composite_maps import map_rows
 
         results = map_rows(fn, elems, signature)

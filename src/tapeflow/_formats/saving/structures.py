@@ -16,12 +16,14 @@ from tapeflow._core.shapes import TensorShape
 from tapeflow._core.specs import NoneTensorSpec, TensorSpec
 from tapeflow._core.state import init_scope, on_host
 from tapeflow._core.tensor import EagerTensor
+from tapeflow._library.extension.values import NAMED_SPECS
 from tapeflow._protos import messages, tensors
 from tapeflow._protos.messages import Message
 
 _SCALARS = {bool: "bool_value", int: "int64_value", float: "float64_value", str: "string_value"}
 _SPEC_NUMBERS = {"SparseTensorSpec": 1, "IndexedSlicesSpec": 2, "RaggedTensorSpec": 3}
 _SPEC_NUMBERS |= {"TensorArraySpec": 4, "VariableSpec": 9}
+_EXTENSION = 13
 
 
 class VariableSpec(NamedTuple):
@@ -87,12 +89,14 @@ def _fields(value: Any) -> dict[str, Any]:
 
 def encode_spec(spec: TypeSpec | VariableSpec) -> Message:
     """Returns the TypeSpecProto of a composite tensor."""
-    name = type(spec).__name__
-    if name not in _SPEC_NUMBERS:
-        raise TypeError(f"A SavedModel cannot describe {spec!r}.")
+    extension = getattr(spec, "_saved_name", None)
+    name = extension or type(spec).__name__
+    if not extension and name not in _SPEC_NUMBERS:
+        cure = " Give its type a `__name__`." if hasattr(spec, "_saved_name") else ""
+        raise TypeError(f"A SavedModel cannot describe {spec!r}.{cure}")
     is_variable = isinstance(spec, VariableSpec)
     return messages.structure.TypeSpecProto(
-        type_spec_class=_SPEC_NUMBERS[name],
+        type_spec_class=_EXTENSION if extension else _SPEC_NUMBERS[name],
         type_state=encode(tuple(spec) if isinstance(spec, VariableSpec) else spec._serialize()),
         type_spec_class_name=name,
         num_flat_components=1 if is_variable else len(nest.flatten(spec, expand_composites=True)),
@@ -151,6 +155,8 @@ def decode_spec(proto: Message) -> Any:
             from tapeflow._library.tensor_arrays import TensorArraySpec as kind
         case 9:
             kind = VariableSpec
+        case 13 if proto.type_spec_class_name in NAMED_SPECS:
+            return NAMED_SPECS[proto.type_spec_class_name]._deserialize(decode(proto.type_state))
         case _ if proto.type_spec_class_name == "tf.NoneTensorSpec":
             kind = NoneTensorSpec
         case _:

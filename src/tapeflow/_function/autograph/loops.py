@@ -182,7 +182,8 @@ class Loop:
         if form is None:
             cure = "Start it as a tensor of the dtype that it will have, or use tf.cast."
             raise self._changed(TypeError, slot, described(inside), end, cure)
-        whole: list[Any] = [(inside, end)] if isinstance(inside, Overloading) else []
+        has_shape = isinstance(inside, Overloading) and inside.is_tensor_like
+        whole: list[Any] = [(inside, end)] if has_shape else []
         for old, new in (*whole, *zip(values.tensors_of(inside), values.tensors_of(end))):
             if slot.variable != RESULT and not new.shape.is_subtype_of(old.shape):
                 raise ValueError(

@@ -62,6 +62,10 @@ class RaggedTensorSpec(TypeSpec):
         return self._row_splits_dtype
 
     @property
+    def flat_values_spec(self) -> None:
+        """None, which says that the flat values are an ordinary tensor."""
+
+    @property
     def value_type(self) -> type:
         return RaggedTensor if self._ragged_rank > 0 else Tensor
 

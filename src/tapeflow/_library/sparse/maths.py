@@ -13,8 +13,11 @@ from tapeflow._core.tensor import Tensor
 from tapeflow._library.ragged.partition import require
 from tapeflow._library.sparse.tensor import SparseTensor, as_sparse, shaped
 from tapeflow._ops import (
+    band,
     casting,
     creation,
+    gathering,
+    reductions,
     reshaping,
     sizes,
     sparse_maths,
@@ -112,6 +115,30 @@ def sparse_dense_matmul(
     product = sparse_maths.mat_mul_op(*a._parts, b, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
     product.set_shape([a.shape[int(adjoint_a)], None])
     return product
+
+
+def sampled_addmm(
+    indices: Any,
+    values: Any,
+    dense_shape: Any,
+    mat1: Any,
+    mat2: Any,
+    beta: Any = 1.0,
+    alpha: Any = 1.0,
+    output_type: Any = dtypes.float32,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the parts of `alpha * (mat1 @ mat2) + beta * sparse`, at the sparse entries only.
+
+    `indices` has shape [..., entries, 2], where the batch axes are those of the matrices.
+    """
+    indices, dense_shape = as_tensor(indices), as_tensor(dense_shape, dtypes.int32)
+    values, mat1, mat2 = (convert_to_tensor(x, output_type) for x in (values, mat1, mat2))
+    shape = [sizes.shape(mat1, dense_shape.dtype)[-2], sizes.shape(mat2, dense_shape.dtype)[-1]]
+    require(dense_shape == shape, "sampled_addmm: `dense_shape` is not that of the product.")
+    depth = len(mat1.shape) - 2
+    rows = gathering.gather(mat1, indices[..., 0], axis=depth, batch_dims=depth)
+    columns = gathering.gather(band.matrix_transpose(mat2), indices[..., 1], None, depth, depth)
+    return indices, alpha * reductions.reduce_sum(rows * columns, -1) + beta * values, dense_shape
 
 
 def map_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> SparseTensor:

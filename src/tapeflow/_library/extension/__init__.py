@@ -1,0 +1,1 @@
+"""Composite tensors that users define by annotating a class."""
