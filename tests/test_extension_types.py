@@ -32,7 +32,7 @@ class Parcel(experimental.ExtensionType):
     label: str
     contents: typing.Mapping[str, tf.Tensor | tf.RaggedTensor]
     inner: "tuple[Parcel, ...]" = ()
-    weight: float = 1
+    weight: float = 1.0
 
 
 def masked(*values):
@@ -63,7 +63,7 @@ def test_subclasses_add_fields_and_constructors():
 
         def __init__(self, value):
             super().__init__([value], [True])
-            self.scale = 2
+            self.scale = 2.0
 
     class Forgetful(Scaled):
         def __init__(self):

@@ -127,3 +127,36 @@ def test_cross_entropy_has_its_true_gradient_for_any_labels():
         loss = tf.nn.softmax_cross_entropy_with_logits(labels, logits)
     expected = tf.nn.softmax(logits) * [[0.0], [3.0]] - labels
     np.testing.assert_allclose(tape.gradient(loss, logits), expected, rtol=1e-5)
+
+
+def test_traceback_filtering_is_remembered():
+    tf.debugging.disable_traceback_filtering()
+    assert not tf.debugging.is_traceback_filtering_enabled()
+    tf.debugging.enable_traceback_filtering()
+    assert tf.debugging.is_traceback_filtering_enabled()
+
+
+def test_a_dense_tensor_is_unequal_to_rows_that_do_not_broadcast():
+    dense, rows = tf.constant([[1, 2], [3, 4]]), tf.ragged.constant([[1, 2], [3]])
+    assert (dense == rows) is False and (dense != rows) is True
+    assert (dense == tf.ragged.constant([[1, 2], [3, 5]])).to_list() == [[1, 1], [1, 0]]
+
+
+def test_dtype_assertions_take_composites():
+    for value in (tf.sparse.eye(2, dtype=tf.int32), tf.ragged.constant([[1], []])):
+        tf.debugging.assert_type(value, tf.int32)
+        tf.debugging.assert_integer(value)
+        with pytest.raises(TypeError, match="must be of type"):
+            tf.debugging.assert_type(value, tf.float32)
+
+
+def test_eager_numpy_function_leaves_python_numbers_to_numpy():
+    assert tf.numpy_function(np.negative, [0.1], tf.float64).numpy() == -0.1
+    assert tf.numpy_function(np.negative, [tf.Variable(0.5)], tf.float32).dtype == tf.float32
+
+
+def test_per_replica_values_print_as_their_parts_do():
+    from tapeflow._distribute.values import PerReplica
+
+    one = tf.constant(1)
+    assert str(PerReplica([one, 2])) == f"PerReplica:{{\n  0: {one!s},\n  1: 2\n}}"

@@ -249,7 +249,7 @@ EXPORTS = [
         "_library.tf1.ops",
         into=_V1,
         names="""
-            Print assign assign_add assign_sub dimension_value div py_func scatter_add scatter_sub
+            Print assign assign_add assign_sub div py_func scatter_add scatter_sub
             scatter_update sparse_to_dense string_split to_double to_float to_int32 to_int64 where
         """,
     ),

@@ -47,7 +47,18 @@ EXPORTS = [
             experimental_run_functions_eagerly=run_functions_eagerly
         """,
     ),
+    Export(
+        "_core.settings",
+        into=("debugging",),
+        names="""
+            disable_traceback_filtering enable_traceback_filtering is_traceback_filtering_enabled
+        """,
+    ),
     Export("_function.gradients", into=("",), names="AggregationMethod"),
     Export("_library.sparse.maths", into=("sparse",), names="sampled_addmm"),
-    Export("_library.compatibility", into=("compat",), names="dimension_at_index dimension_value"),
+    Export(
+        "_library.compatibility",
+        into=("compat", "compat.v1"),
+        names="dimension_at_index dimension_value",
+    ),
 ]

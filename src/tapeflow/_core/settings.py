@@ -8,6 +8,7 @@ import operator
 class _Settings:
     run_functions_eagerly = False
     op_determinism = False
+    filters_tracebacks = True
     has_started = False  # whether a tensor has been made or a device used
     intra_op_threads = 0  # 0 means one for each CPU that the process may use
     inter_op_threads = 0
@@ -32,6 +33,19 @@ def enable_op_determinism() -> None:
     the call at which a function changes over independent of what the disk cache holds.
     """
     settings.op_determinism = True
+
+
+def enable_traceback_filtering() -> None:
+    """Permits tracebacks without the runtime's own frames. Ours are few, and are always shown."""
+    settings.filters_tracebacks = True
+
+
+def disable_traceback_filtering() -> None:
+    settings.filters_tracebacks = False
+
+
+def is_traceback_filtering_enabled() -> bool:
+    return settings.filters_tracebacks
 
 
 def set_intra_op_parallelism_threads(num_threads: int) -> None:

@@ -26,7 +26,13 @@ class DistributedValues:
         return self._values
 
     def __repr__(self) -> str:
-        parts = ",\n".join(f"  {index}: {value!r}" for index, value in enumerate(self._values))
+        return self._shown(repr)
+
+    def __str__(self) -> str:
+        return self._shown(str)
+
+    def _shown(self, show: Any) -> str:
+        parts = ",\n".join(f"  {index}: {show(value)}" for index, value in enumerate(self._values))
         return f"{type(self).__name__}:{{\n{parts}\n}}"
 
 

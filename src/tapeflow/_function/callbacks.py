@@ -226,12 +226,13 @@ def numpy_function(
     if decorate := _decorator(numpy_function, func, inp, Tout, stateful=stateful):
         return decorate
     assert func is not None
-    inputs = list(map(as_tensor, inp))
     if not inside_function():
-        found = func(*(np.array(on_host(x)) for x in inputs))
+        # Python's values reach it with NumPy's dtypes, having never been tensors.
+        given = (on_host(as_tensor(x)) if isinstance(x, Operand) else x for x in inp)
+        found = func(*map(np.array, given))
         results = [x if x is None else constant(x) for x in nest.flatten(found)]
         return results[0] if len(results) == 1 else results
-    types = list(map(dtypes.as_dtype, _as_list(Tout)))
+    inputs, types = list(map(as_tensor, inp)), list(map(dtypes.as_dtype, _as_list(Tout)))
 
     def run(tensors: list[Any]) -> list[Tensor]:
         with translating_errors("numpy_function", func):

@@ -141,9 +141,14 @@ def assert_near(
     _require(holds, claim, message, summarize, x=x, y=y, rtol=rtol, atol=atol)
 
 
+def _dtype_of(value: Any) -> DType:
+    has_one = isinstance(getattr(value, "dtype", None), DType)
+    return (value if has_one else as_tensor(value)).dtype
+
+
 def assert_type(tensor: Any, tf_type: Any, message: Any = None, name: str | None = None) -> None:
     """Raises TypeError unless `tensor` has the dtype `tf_type`."""
-    found, wanted = as_tensor(tensor).dtype, dtypes.as_dtype(tf_type)
+    found, wanted = _dtype_of(tensor), dtypes.as_dtype(tf_type)
     if found is not wanted:
         text = f"assert_type: `tensor` must be of type {wanted!r}, but is of type {found!r}."
         raise TypeError(headed(message, text))
@@ -151,7 +156,7 @@ def assert_type(tensor: Any, tf_type: Any, message: Any = None, name: str | None
 
 def assert_integer(x: Any, message: Any = None, name: str | None = None) -> None:
     """Raises TypeError unless `x` has an integer dtype."""
-    found = as_tensor(x).dtype
+    found = _dtype_of(x)
     if not found.is_integer:
         raise TypeError(headed(message, f"assert_integer: `x` has dtype {found.name}."))
 

@@ -38,7 +38,10 @@ def _both_ways(name: str, op: Op, **options: Any) -> dict[str, Binary]:
 def _equality(name: str, op: Op) -> Binary:
     doc = "Compares elements. Shapes that do not broadcast are simply unequal."
     attrs = {"incompatible_shape_error": False}
-    return binary_function(op, name, doc, output_dtype=dtypes.bool, attrs=attrs)
+    # A ragged tensor, which has `_compared`, knows when its rows do not broadcast.
+    return binary_function(
+        op, name, doc, output_dtype=dtypes.bool, attrs=attrs, defers_to="_compared"
+    )
 
 
 def _allowing_none(compare: Binary, answer: bool) -> Callable[[Tensor, Any], Any]:

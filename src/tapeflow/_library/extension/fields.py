@@ -84,7 +84,5 @@ def converted(value: Any, kind: Any, where: str, in_spec: bool) -> Any:
             return _CONVERTERS[kind](value)
     elif isinstance(value, kind):
         return value
-    elif kind is float and isinstance(value, int):
-        return float(value)
     wanted = getattr(kind, "__name__", kind) if origin is None else kind
     raise TypeError(f"{where} must {'describe' if in_spec else 'be'} a {wanted}, not {value!r}.")

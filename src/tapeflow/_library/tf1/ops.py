@@ -229,7 +229,3 @@ def Print(
 
     printing.print(message or "", *data, summarize=summarize or 3, sep="")
     return reshaping.identity(input_)
-
-
-def dimension_value(dimension: Any) -> int | None:
-    return getattr(dimension, "value", dimension)
