@@ -2,6 +2,7 @@
 
 python3 tasks.py example [--data DIR] [--epochs N]
 python3 tasks.py test [pytest's arguments]
+python3 tasks.py setup
 """
 
 import os
@@ -36,15 +37,19 @@ def example(*arguments):
     run("tapeflow", "run", ROOT / "examples" / "train_images.py", *arguments)
 
 
-def test(*arguments):
+def setup():
     install("all,dev")
+
+
+def test(*arguments):
+    setup()
     for check in ["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]:
         run(*check, cwd=ROOT)
-    run("pytest", "-q", *arguments, cwd=ROOT)
+    run("pytest", "-q", "-n", "auto", "--dist", "worksteal", *arguments, cwd=ROOT)
 
 
 if __name__ == "__main__":
-    task = {"example": example, "test": test}.get("".join(sys.argv[1:2]))
+    task = {"example": example, "setup": setup, "test": test}.get("".join(sys.argv[1:2]))
     if task is None:
         sys.exit(__doc__)
     task(*sys.argv[2:])

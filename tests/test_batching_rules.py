@@ -28,6 +28,8 @@ def skip_if_stateful(row):
         pytest.skip("the elements would share variables that they assign")
     with watching() as target:
         row.function(*tensors(row.arrays()))
+    if "WriteFile" in target.seen:
+        pytest.skip("the elements would share a file that they write")
     if any("seed2" in REGISTRY[name].schema.explicit for name in target.seen):
         pytest.skip("each element draws anew, but a loop would start from the row's seed each time")
 

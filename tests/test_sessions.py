@@ -95,6 +95,12 @@ def test_a_timeout_ends_a_loop(session):
     with pytest.raises(tf.errors.DeadlineExceededError):
         session.run(loop, {limit: 10**15}, v1.RunOptions(timeout_in_ms=50))
     assert session.run(loop, {limit: 3}, v1.RunOptions(timeout_in_ms=600_000))[0] == 3
+    before = sys.gettrace()
+    sys.settrace(lambda *_: None)  # a debugger would hang if an interruption were left pending
+    try:
+        assert (lambda: 1)() == 1
+    finally:
+        sys.settrace(before)
 
 
 def test_a_full_trace_times_each_node(session):

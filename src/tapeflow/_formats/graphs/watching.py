@@ -25,11 +25,9 @@ class _Overdue(BaseException):
     """Interrupts a run as Ctrl-C would, which native loops look out for."""
 
 
-def _raise_in(thread: int, error: type[BaseException] | None) -> None:
-    """None withdraws an exception that has not been raised yet."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(
-        ctypes.c_ulong(thread), error and ctypes.py_object(error)
-    )
+def _interrupt(thread: int) -> None:
+    """It is never withdrawn, which would leave Python 3.11 checking for it for ever."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(_Overdue))
 
 
 def within(milliseconds: int, run: Callable[[], Result]) -> Result:
@@ -46,7 +44,7 @@ def within(milliseconds: int, run: Callable[[], Result]) -> Result:
             with deciding:
                 compile_lock.release()
                 if not was_compiling and not done.is_set():
-                    return _raise_in(runner, _Overdue)
+                    return _interrupt(runner)
 
     try:
         try:
@@ -54,8 +52,7 @@ def within(milliseconds: int, run: Callable[[], Result]) -> Result:
             return run()
         finally:
             with deciding:
-                done.set()
-                _raise_in(runner, None)
+                done.set()  # an interruption that is on its way arrives in this call
     except _Overdue:
         message = f"The run did not finish within its timeout of {milliseconds} ms."
         raise errors.DeadlineExceededError(None, None, message) from None

@@ -129,7 +129,7 @@ class _Choice:
         raise ValueError(
             f"Could not find a matching concrete function for `{self.__name__}` in the SavedModel. "
             f"It was called with\n  {_shown(given.arguments)}\nbut was saved "
-            + (f"only for{options}" if options else "with zero restored functions: it had never been traced.")
+            + (f"only for{options}" if options else "untraced, with zero restored functions.")
         )
 
 
