@@ -120,6 +120,10 @@ def described(tf, value):
         return parts("dataset", value.element_spec)
     if isinstance(value, (tf.DType, tf.TensorShape, tf.TypeSpec)) or hasattr(value, "ListFields"):
         return "text", str(value)
+    if type(value).__name__ == "RowPartition":
+        return parts("partition", value.row_splits(), value.uniform_row_length())
+    if type(value).__name__ == "StructuredTensor":
+        return parts("records", value.shape, {x: value.field_value(x) for x in value.field_names()})
     if hasattr(value, "_type_spec"):
         return parts("composite", *tf.nest.flatten(value, expand_composites=True))
     return ("object",)
@@ -145,8 +149,8 @@ def agree(ours, theirs):
 
 def run_statements(tf, sources, folder, pipe):
     """Sends an outcome for each statement: (values, what it printed, error class, message)."""
-    os.chdir(folder)
-    tempfile.tempdir = folder
+    tempfile.tempdir = tempfile.mkdtemp(dir=folder)
+    os.chdir(tempfile.tempdir)
     np.random.seed()
     scope = {"__name__": "__main__", "tf": tf, "np": np}
     scope |= {name: importlib.import_module(name) for name in PRELOADED}
@@ -155,6 +159,7 @@ def run_statements(tf, sources, folder, pipe):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     for number, source in enumerate(sources):
         path, output = Path(folder, f"example_{number}.py"), Path(folder, "output")
+        source = re.sub(r"""(?<=['"])/tmp\b""", ".", source)
         path.write_text(source)  # AutoGraph reads it
         error = message = None
         with output.open("w") as stream:

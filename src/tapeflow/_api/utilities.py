@@ -24,6 +24,7 @@ EXPORTS = [
     ),
     Export("_api.overriding", into=_EXPERIMENTAL, names="dispatch_for_api unregister_dispatch_for"),
     Export("_library.ragged.row_partition", into=_EXPERIMENTAL, names="RowPartition"),
+    Export("_library.extension.structured", into=_EXPERIMENTAL, names="StructuredTensor"),
     Export("_library.moving_averages", into=("train",), names="ExponentialMovingAverage"),
     Export("_library.coordinator", into=("train",), names="Coordinator"),
     Export(

@@ -45,9 +45,8 @@ class Overloading(CompositeTensor):
         """Returns what every iteration of a loop must fit, given a spec, a shape or None."""
         if invariant is None:
             return self._type_spec
-        is_spec = type(invariant) is type(self._type_spec)
-        shape = getattr(invariant, "shape", invariant)
-        spec = invariant if is_spec else self._shape_invariant_to_type_spec(shape)
+        shape = getattr(invariant, "shape", invariant) if self.is_tensor_like else invariant
+        spec = self._shape_invariant_to_type_spec(shape)
         if not self._type_spec.is_subtype_of(spec):
             raise ValueError(f"A loop starts with {self._type_spec}, which does not fit {spec}.")
         return spec

@@ -92,7 +92,7 @@ def encode_spec(spec: TypeSpec | VariableSpec) -> Message:
     extension = getattr(spec, "_saved_name", None)
     name = extension or type(spec).__name__
     if not extension and name not in _SPEC_NUMBERS:
-        cure = " Give its type a `__name__`." if hasattr(spec, "_saved_name") else ""
+        cure = " An extension type needs a `__name__`." if hasattr(spec, "_saved_name") else ""
         raise TypeError(f"A SavedModel cannot describe {spec!r}.{cure}")
     is_variable = isinstance(spec, VariableSpec)
     return messages.structure.TypeSpecProto(

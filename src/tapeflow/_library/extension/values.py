@@ -64,7 +64,8 @@ def _give_constructor(cls: Any, defaults: Mapping[str, Any]) -> None:
     own = vars(cls).get("__init__")
     if own is None and getattr(cls.__init__, "is_custom", False):
         return
-    parameters, kind = [], inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters: list[inspect.Parameter] = []
+    kind: Any = inspect.Parameter.POSITIONAL_OR_KEYWORD
     for name in ("self", *cls._field_types):
         default = defaults.get(name, inspect.Parameter.empty)
         if name not in defaults and any(x.name in defaults for x in parameters):
@@ -215,7 +216,9 @@ class ExtensionType(_Record, Overloading):
         return twin
 
     def _shape_invariant_to_type_spec(self, shape: Any) -> TypeSpec:
-        raise TypeError(f"The invariant of a {type(self).__name__} is a spec, not {shape!r}.")
+        if not isinstance(shape, self.Spec):
+            raise TypeError(f"The invariant of a {type(self).__name__} is a spec, not {shape!r}.")
+        return shape
 
     def __eq__(self, other: Any) -> Any:
         """False if the types or plain fields differ, and otherwise a scalar tensor."""
