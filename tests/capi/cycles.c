@@ -1,22 +1,12 @@
 // Creates, executes and deletes as often as the argument says, and prints how memory grew.
 // It is tapeflow only, since the amounts differ.
 
-#include <unistd.h>
-
 #include "basics.h"
+#include "memory.h"
 
 static void release(void* data, size_t length, void* count) {
   free(data);
   ++*(long*)count;
-}
-
-// The peak that getrusage gives would not do, since it starts at the parent's size.
-static long resident_kilobytes(void) {
-  long pages = 0;
-  FILE* file = fopen("/proc/self/statm", "r");
-  if (!file || fscanf(file, "%*d %ld", &pages) != 1) exit(3);
-  fclose(file);
-  return pages * sysconf(_SC_PAGESIZE) / 1024;
 }
 
 static void cycle(long* released) {

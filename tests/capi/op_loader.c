@@ -8,6 +8,8 @@ int main(int count, char** arguments) {
   report("no such library");
   TF_Library* library = TF_LoadLibrary(arguments[1], status);
   must_succeed();
+  TF_Buffer ops = TF_GetOpList(library);  // its first op's name follows a few bytes of framing
+  printf("defines %.10s\n", (const char*)memchr(ops.data, 'W', ops.length));
   TF_DeleteLibraryHandle(library);
   show("squares", run(op_on("WholePower", counting(3), NULL)));
   return end();

@@ -92,4 +92,7 @@ def _fail(function: Function, error: BaseException, status_address: int, keeper:
         print(f"tapeflow: {failure.message}", file=sys.stderr, flush=True)
     if pointee(function.result) and not is_opaque(function.result):
         return objects.lasting_text(function.fails or None)
-    return None if function.result.endswith("void") else function.fails
+    if function.result.endswith("void"):
+        return None
+    is_struct = ffi.typeof(function.result).kind == "struct"
+    return ffi.new(f"{function.result}*")[0] if is_struct else function.fails

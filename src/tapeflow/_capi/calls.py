@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
 from tapeflow._capi.contexts import Context
 from tapeflow._capi.executors import CancellationManager
 from tapeflow._capi.headers import EAGER, EAGER_EXPERIMENTAL
@@ -104,6 +109,13 @@ def _output_length(op: Operation, output_name: str) -> int:
     return _length(op, "outputs", output_name)
 
 
+def _timed(op: Operation, room: int, timings: list[Any]) -> Sequence[Tensor]:
+    start, clock = time.time_ns(), time.perf_counter_ns()
+    outputs = op.execute(room)
+    timings.append((op.name, start, time.perf_counter_ns() - clock, threading.get_native_id()))
+    return outputs
+
+
 @EAGER.function(
     "void TFE_Execute(TFE_Op* op, TFE_TensorHandle** retvals, int* num_retvals, TF_Status* status)"
 )
@@ -116,7 +128,8 @@ def _execute(op: Operation, retvals: Pointer | None, num_retvals: Pointer) -> No
     room = num_retvals[0]
     if room and retvals is None:
         raise null("retvals")
-    outputs = op.execute(room)
+    timings = op.context.timings
+    outputs = op.execute(room) if timings is None else _timed(op, room, timings)
     addresses, count = ffi.cast("uintptr_t*", retvals or 0), 0
     for output in outputs:
         addresses[count] = own(output)

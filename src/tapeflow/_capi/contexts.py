@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import os
 import threading
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,8 +25,8 @@ from tapeflow._core.tensor import HOST_NAME, Tensor
 from tapeflow._core.version import TENSORFLOW_VERSION
 from tapeflow._ops.resources import _shared_cells
 
-C_API.opaque("TF_Function", "A traced function.")
-C_API.opaque("TF_DeviceList", "The CPUs that a context had when it was asked.")
+C_API.opaque("TF_Function", "A function, from a trace, a graph or a FunctionDef.")
+C_API.opaque("TF_DeviceList", "The CPUs that a context or a session had when it was asked.")
 EAGER.opaque("TFE_Context", "Devices, named functions and executors. Threads may share one.")
 
 _TASK = HOST_NAME.partition("/device")[0]
@@ -53,6 +55,8 @@ class Context:
         self.executor = Executor(options.is_async)
         self.choices = _Choices(self.executor, options.policy)
         self.devices_by_name: dict[str, Device] = {}
+        # While run metadata is on: each call's name, start, nanoseconds and thread.
+        self.timings: list[tuple[str, int, int, int]] | None = None
         # The process has one table of variables' shared names, so their containers get a prefix.
         self.container = f"context {next(_numbers)}/"
 
@@ -232,3 +236,21 @@ def _device_name(devices: list[Device], index: int) -> str:
 def _device_type(devices: list[Device], index: int) -> str | None:
     """Returns a device's type, such as "CPU"."""
     return _listed(devices, index).spec.device_type
+
+
+@C_API.function(
+    "int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* devices, int index, TF_Status* status)",
+    fails=-1,
+)
+def _device_memory(devices: list[Device], index: int) -> int:
+    """Returns the size of this machine's memory, or 0 for a device on another task."""
+    is_remote = _listed(devices, index).is_remote
+    return 0 if is_remote else os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+@C_API.function(
+    "uint64_t TF_DeviceListIncarnation(const TF_DeviceList* devices, int index, TF_Status* status)"
+)
+def _device_incarnation(devices: list[Device], index: int) -> int:
+    """Returns a number that tells a device from the others, and from its namesakes elsewhere."""
+    return os.getpid() << 32 | zlib.crc32(encode(_listed(devices, index).name))

@@ -26,6 +26,8 @@ _lock = threading.Lock()
 class Function:
     """A `TF_Function`, which is also a `TF_AbstractFunction`."""
 
+    written: Any = None  # the same as a FunctionDef, once that has been asked for
+
     def __init__(self, name: str, body: Body) -> None:
         self.name, self.body = name, body
         self._call = GraphFunction(body, captures=[], jit_compile=False)
@@ -147,7 +149,7 @@ def _remove(ctx: Context, name: str) -> None:
 
 @C_API.function("const char* TF_FunctionName(TF_Function* func)")
 def _name(func: Function) -> str:
-    """Returns the name that it was traced under."""
+    """Returns its name."""
     return func.name
 
 

@@ -9,14 +9,14 @@ DATATYPE = Header("tensorflow/c/tf_datatype.h", "The types of tensors' elements.
 ATTRTYPE = Header("tensorflow/c/tf_attrtype.h", "The types of ops' attributes.", MACROS)
 TENSOR = Header("tensorflow/c/tf_tensor.h", "Tensors in host memory.", DATATYPE, STATUS)
 TSTRING = Header("tensorflow/c/tf_tstring.h", "The elements of string tensors.", TENSOR)
-C_API = Header("tensorflow/c/c_api.h", "The basics.", ATTRTYPE, BUFFER, TENSOR, TSTRING)
+C_API = Header("tensorflow/c/c_api.h", "Graphs and sessions.", ATTRTYPE, BUFFER, TENSOR, TSTRING)
 EAGER = Header("tensorflow/c/eager/c_api.h", "Contexts, tensor handles and ops.", C_API)
 EAGER_EXPERIMENTAL = Header(
     "tensorflow/c/eager/c_api_experimental.h",
     "Executors, cancellation, custom devices, monitoring, and more on ops and handles.",
     EAGER,
 )
-EXPERIMENTAL = Header("tensorflow/c/c_api_experimental.h", "Questions about ops.", EAGER)
+EXPERIMENTAL = Header("tensorflow/c/c_api_experimental.h", "Assorted helpers.", EAGER)
 
 MACROS.define(
     """

@@ -61,6 +61,21 @@ def within(milliseconds: int, run: Callable[[], Result]) -> Result:
         raise errors.DeadlineExceededError(None, None, message) from None
 
 
+def add_timing(stats: Message, name: str, label: str, start: int, spent: int, thread: int) -> None:
+    """Adds a node to a DeviceStepStats. The times are in nanoseconds."""
+    stats.node_stats.add(
+        node_name=name,
+        timeline_label=label,
+        thread_id=thread,
+        all_start_micros=start // 1000,
+        op_end_rel_micros=spent // 1000,
+        all_end_rel_micros=spent // 1000,
+        all_start_nanos=start,
+        op_end_rel_nanos=spent,
+        all_end_rel_nanos=spent,
+    )
+
+
 class _TimingScope(Scope):
     stats: Message
 
@@ -69,17 +84,8 @@ class _TimingScope(Scope):
         outputs = super()._execute(node, inputs)
         spent = time.perf_counter_ns() - clock
         sources = ", ".join(str(port).removesuffix(":0") for port in node.inputs)
-        self.stats.node_stats.add(
-            node_name=node.name,
-            timeline_label=f"{node.name} = {node.op}({sources})",
-            thread_id=threading.get_native_id(),
-            all_start_micros=start // 1000,
-            op_end_rel_micros=spent // 1000,
-            all_end_rel_micros=spent // 1000,
-            all_start_nanos=start,
-            op_end_rel_nanos=spent,
-            all_end_rel_nanos=spent,
-        )
+        label = f"{node.name} = {node.op}({sources})"
+        add_timing(self.stats, node.name, label, start, spent, threading.get_native_id())
         return outputs
 
 
