@@ -3,9 +3,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from c_clients import check_client, compile_client, run
+from c_clients import check_client, compile_client, prefix, run
 
 import tapeflow as tf
+from tapeflow._capi import build
 from tapeflow._capi.functions import Function
 from tapeflow._capi.graphs import definitions, functions
 from tapeflow._formats.importing.program import Program
@@ -85,3 +86,13 @@ def test_an_op_on_references_is_defined_like_its_twin_for_resources():
     definition = definitions.definition_of(tf.Graph(), "ScatterAdd")
     assert [arg.type_attr for arg in definition.input_arg] == ["T", "Tindices", "T"]
     assert {attr.name for attr in definition.attr} == {"T", "Tindices", "use_locking"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs LeakSanitizer")
+def test_a_leak_checker_does_not_take_pythons_memory_for_lost(model):
+    prefix()
+    probe = [*build.compiler(), "-print-file-name=liblsan.so"]
+    if not Path(subprocess.check_output(probe, text=True).strip()).is_absolute():
+        pytest.skip("there is no LeakSanitizer")
+    checked = compile_client(ROOT / "examples" / "serve.c", "-fsanitize=leak")
+    assert run(checked, model, *NAMES).stderr == ""

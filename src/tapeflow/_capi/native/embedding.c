@@ -21,6 +21,8 @@ static bool start_interpreter(void) {
   PyPreConfig preconfig;
   PyPreConfig_InitIsolatedConfig(&preconfig);
   preconfig.utf8_mode = 1;
+  // LeakSanitizer cannot see into Python's own arenas, so all that they refer to would seem lost.
+  if (dlsym(RTLD_DEFAULT, "__lsan_do_leak_check")) preconfig.allocator = PYMEM_ALLOCATOR_MALLOC;
   PyStatus status = Py_PreInitialize(&preconfig);
   PyConfig config;
   PyConfig_InitIsolatedConfig(&config);
