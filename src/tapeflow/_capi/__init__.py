@@ -1,1 +1,1 @@
-"""TensorFlow's eager C API. `declarations` explains how a function of it is written."""
+"""TensorFlow's C API. `declarations` explains how a function of it is written."""

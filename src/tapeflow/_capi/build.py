@@ -91,7 +91,7 @@ def install(prefix: Path) -> None:
     _write(
         prefix / "lib" / "pkgconfig" / "tensorflow.pc",
         f"prefix={shlex.quote(str(prefix))}\n\n"
-        "Name: TensorFlow\nDescription: TensorFlow's eager C API, on tapeflow\n"
+        "Name: TensorFlow\nDescription: TensorFlow's C API, on tapeflow\n"
         f"Version: {VERSION}\n"
         f"Cflags: {' '.join(compile_flags(variable))}\nLibs: {' '.join(link_flags(variable))}\n",
     )
