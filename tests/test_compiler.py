@@ -21,7 +21,7 @@ def programs(jit, monkeypatch):
 
 
 def forbid_numpy_kernels(monkeypatch):
-    monkeypatch.setattr("tapeflow._core.dispatch._compute", None)
+    monkeypatch.setattr("tapeflow._core.kernels._compute", None)
 
 
 def random(*shape, dtype="float32"):

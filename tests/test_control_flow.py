@@ -223,7 +223,7 @@ def test_compiles_whole_with_its_second_derivative(function, jit, monkeypatch):
     x, traced = double([0.3, -0.6, 1]), tf.function(slope, [tf.TensorSpec([None], tf.float64)])
     expected = slope(x)
     traced(x)
-    monkeypatch.setattr("tapeflow._core.dispatch._compute", None)
+    monkeypatch.setattr("tapeflow._core.kernels._compute", None)
     assert_allclose(traced(x), expected, atol=1e-12)
 
 

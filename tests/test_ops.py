@@ -10,6 +10,7 @@ import pytest
 import tapeflow as tf
 from tapeflow._compiler.emit import NATIVE_OPS
 from tapeflow._core import catalog, dispatch
+from tapeflow._core.kernels import run_kernel
 from tapeflow._core.op import REGISTRY, NoLoweringError
 from tapeflow._core.state import Target, executing_on
 
@@ -117,7 +118,7 @@ class Watcher(Target):
                     results = [results] if op.schema.single else results or []
                     assert [y.dtype for y in results] == op.output_dtypes(inputs, attrs)
                     return [tf.constant(y.numpy()) for y in results]
-        return dispatch.run_kernel(op, inputs, attrs)
+        return run_kernel(op, inputs, attrs)
 
     def copy_out(self, tensor):
         return tensor

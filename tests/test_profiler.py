@@ -9,7 +9,7 @@ import pytest
 import tapeflow as tf
 from tapeflow._compiler import stepping
 from tapeflow._compiler.program import Program
-from tapeflow._core import dispatch
+from tapeflow._core import kernels
 from tapeflow._core.state import thread
 from tapeflow._devices import timeline
 
@@ -142,10 +142,10 @@ def test_options(profile, options, kinds):
 
 
 def test_stopping_leaves_nothing_in_place(tmp_path):
-    before = dispatch._compute, Program._run
+    before = kernels._compute, Program._run
     profiler.start(str(tmp_path))
     profiler.stop(save=False)
-    assert (dispatch._compute, Program._run) == before
+    assert (kernels._compute, Program._run) == before
     assert thread.target is None
     assert not list(tmp_path.iterdir())
 

@@ -11,6 +11,7 @@ import pytest
 import tapeflow as tf
 from tapeflow._autodiff import overrides
 from tapeflow._core.op import REGISTRY
+from tapeflow._core.settings import settings
 from tapeflow._ops.elementwise import elementwise_op
 
 
@@ -67,7 +68,8 @@ def test_a_tensor_has_a_gradient_of_one_for_itself_even_unwatched():
     assert tape.gradient(x, x).numpy().tolist() == [1, 1]
 
 
-def test_dropped_results_are_freed_while_the_tape_records():
+def test_dropped_results_are_freed_while_the_tape_records(monkeypatch):
+    monkeypatch.setattr(settings, "op_determinism", True)  # so that each result takes memory
     x, dropped = tf.ones([2**17]), []
     with tf.GradientTape() as tape:
         tape.watch(x)

@@ -61,6 +61,10 @@ def _disguise(module: ModuleType) -> None:
             getattr(module, export.names).__module__ = f"tensorflow.{export.into[0]}"
 
 
+def _disguise_pending(deferral: Any) -> None:
+    deferral.PendingTensor.__module__ = "tensorflow.python.framework.ops"
+
+
 class _AliasWhenUnpickled:
     def __reduce__(self) -> tuple[Any, ...]:
         return alias, ()
@@ -76,6 +80,7 @@ def _alias_in_children(spawn: Any) -> None:
 # What to do to a module once it is loaded. Waiting for that spares alias() from importing it.
 _PATCHES: dict[str, Callable[[ModuleType], None]] = {
     "multiprocessing.spawn": _alias_in_children,
+    "tapeflow._core.deferral": _disguise_pending,
     **{f"tapeflow.{export.module}": _disguise for export in _DISGUISES},
 }
 

@@ -21,6 +21,7 @@ EXPORTS = [
         into=("config", "config.experimental"),
         names="get_visible_devices list_logical_devices list_physical_devices set_visible_devices",
     ),
+    Export("_devices.executor", into=("test.experimental",), names="sync_devices"),
     Export(
         "_devices.config",
         into=("config",),

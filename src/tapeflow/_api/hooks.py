@@ -4,6 +4,7 @@ from typing import Any
 
 from tapeflow import _graph
 from tapeflow._autodiff import jacobians
+from tapeflow._core import batch_tree
 
 
 def _vectorized_map(*args: Any, **kwargs: Any) -> Any:
@@ -18,6 +19,13 @@ def _exporter() -> Any:
     return graphs
 
 
+def _batch_runner(*args: Any) -> Any:
+    from tapeflow._compiler.batches import runner_for
+
+    return runner_for(*args)
+
+
 def install() -> None:
+    batch_tree.runner_for = _batch_runner
     _graph.exporter = _exporter
     jacobians.vectorized_map = _vectorized_map

@@ -9,6 +9,7 @@ from numpy import add, asarray
 
 from tapeflow._autodiff.recording import Recording
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.deferral import ON_HOST, PendingTensor
 from tapeflow._core.dtypes import float32, float64, variant
 from tapeflow._core.gradient import GradientRule
 from tapeflow._core.shapes import TensorShape
@@ -18,6 +19,8 @@ from tapeflow._ops import arithmetic, creation, indexed_slices, lists, sizes
 from tapeflow._ops.indexed_slices import IndexedSlices
 
 Gradient = Tensor | IndexedSlices
+
+_LARGE = arithmetic.add_op.large
 
 
 def backpropagate(
@@ -52,25 +55,25 @@ def backpropagate(
             grad = [totals.get(key) if key in wanted else totals.pop(key, None) for key in output]
             if all(item is None for item in grad):
                 continue
-        dense: Any = grad if type(grad) is EagerTensor else None
+        dense: Any = grad if type(grad) in ON_HOST else None
         for rule, reads, key, shape in edges:
             if useful.isdisjoint(key) if type(key) is list else key not in useful:
                 continue
             kernel = rule.on_arrays
-            if kernel and unobserved and _is_plain(grad) and type(reads[0]) is EagerTensor:
+            if kernel and unobserved and _are_plain(grad, reads[0]):
                 result = wrap(asarray(run(kernel, grad._array, reads[0]._array)), grad.dtype)
             else:
                 if dense is None and not rule.sparse:
                     dense = as_tensor(grad) if blanks is None else _filled(grad, blanks)
                 result = rule.function(grad if rule.sparse else dense, *reads)
-            if (
-                type(result) is EagerTensor
-                and type(shape) is tuple
-                and result._array.shape == shape
+            if type(shape) is tuple and (
+                result._array.shape == shape
+                if type(result) is EagerTensor
+                else type(result) is PendingTensor and result._slot.dims == shape
             ):
                 if key not in totals:
                     totals[key] = result
-                elif unobserved and _is_plain(total := totals[key]) and total.dtype is result.dtype:
+                elif unobserved and _are_plain(total := totals[key], result):
                     totals[key] = wrap(asarray(run(add, total._array, result._array)), total.dtype)
                 else:
                     _accumulate(totals, key, result)
@@ -83,8 +86,14 @@ def backpropagate(
     return [totals.get(key) for key in sources]
 
 
-def _is_plain(grad: Any) -> bool:
-    return type(grad) is EagerTensor and (grad.dtype is float32 or grad.dtype is float64)
+def _are_plain(grad: Any, other: Any) -> bool:
+    """Says whether NumPy can combine these two without more ado."""
+    return (
+        type(grad) is type(other) is EagerTensor
+        and (grad.dtype is float32 or grad.dtype is float64)
+        and other.dtype is grad.dtype
+        and grad._array.size < _LARGE
+    )
 
 
 def _filled(grads: list[Gradient | None], blanks: list[Any]) -> list[Tensor]:

@@ -12,6 +12,7 @@ from tapeflow._autodiff.closures import Closure
 from tapeflow._autodiff.keys import DIFFERENTIABLE, key_of
 from tapeflow._core import dtypes
 from tapeflow._core.cell import held_spec
+from tapeflow._core.deferral import PendingTensor
 from tapeflow._core.gradient import GradientRule
 from tapeflow._core.op import Attrs, Op
 from tapeflow._core.state import Recorder
@@ -37,6 +38,7 @@ _MOST_BITS = 1024  # beyond that many, watched tensors share bits
 _BYTES_PER_SWEEP = 4 << 20
 _BYTES_PER_VISIT = 16 << 10
 _BYTES_PER_ENTRY = 2 << 10
+_PENDING_DISCOUNT = 16  # a result that is put off may never need memory
 
 
 class Recording(Recorder):
@@ -85,24 +87,42 @@ class Recording(Recorder):
         if rules is None or self.overrides:
             return self._record_any(op, inputs, attrs, outputs)
         x, y, output = operands = inputs[0], inputs[-1], outputs[0]
-        if not type(x) is type(y) is type(output) is EagerTensor:
+        followed, edges, reach = self.followed, [], 0
+        if type(x) is type(y) is type(output) is EagerTensor:
+            x_dims, y_dims, nbytes = x._array.shape, y._array.shape, output._array.nbytes
+        elif type(output) is PendingTensor:
+            x_dims, y_dims, nbytes = x._dims, y._dims, output._slot.nbytes // _PENDING_DISCOUNT
+        else:
             return self._record_any(op, inputs, attrs, outputs)
         x_rule, y_rule = rules
-        followed, edges, reach = self.followed, [], 0
         if x._key in followed:
             reach = followed[x._key]
-            edges.append((x_rule, x_rule.picker(operands), x._key, x._array.shape))
+            edges.append((x_rule, x_rule.picker(operands), x._key, x_dims))
         if y_rule is not None and y._key in followed:
             reach |= followed[y._key]
-            edges.append((y_rule, y_rule.picker(operands), y._key, y._array.shape))
+            edges.append((y_rule, y_rule.picker(operands), y._key, y_dims))
         if reach:
             key = output._key = output._key or new_key()
             followed[key] = reach
             self.entries.append((key, edges, ref(output), None))
-            self._until_sweep -= output._array.nbytes + _BYTES_PER_ENTRY
+            self._until_sweep -= nbytes + _BYTES_PER_ENTRY
             if self._until_sweep < 0:
                 self._sweep()
         return None
+
+    def record_read(self, variable: Any, op: Op, value: EagerTensor) -> None:
+        source = variable._handle._key
+        if source not in self.variables:
+            self.accessed(variable)
+        if self.overrides or overrides.registered or not value.dtype._bit & _DIFFERENTIABLE_MASK:
+            super().record_read(variable, op, value)
+        elif reach := self.followed.get(source):
+            key = value._key = value._key or new_key()
+            self.followed[key] = reach
+            held = variable._handle._array.item().spec.shape
+            edge = op.gradient_rules["resource"], (), source, held._dims
+            self.entries.append((key, [edge], ref(value), None))
+            self._until_sweep -= _BYTES_PER_ENTRY
 
     def _record_any(
         self, op: Op, inputs: Sequence[Tensor], attrs: Attrs, outputs: Sequence[Tensor]
@@ -120,8 +140,7 @@ class Recording(Recorder):
             return
         for tensor in results:
             followed[key_of(tensor)] = reach
-            size = tensor._array.nbytes if type(tensor) is EagerTensor else 0
-            self._until_sweep -= size + _BYTES_PER_ENTRY
+            self._until_sweep -= _bytes_on_host(tensor) + _BYTES_PER_ENTRY
         if op.schema.single:
             self.entries.append((outputs[0]._key, edges, ref(outputs[0]), None))
         else:
@@ -134,11 +153,14 @@ class Recording(Recorder):
     def _edges(
         self, op: Op, inputs: Sequence[Tensor], attrs: Attrs, outputs: Sequence[Tensor], reach: int
     ) -> list[Edge]:
-        own = self.overrides.get(op.name) or overrides.registered.get(op.name)
-        if own is not None:
-            operation = overrides.Operation(op, list(inputs), attrs, list(outputs))
-            return [self._list_edge(overrides.as_rule(op, own), [operation], inputs)]
-        if not op.differentiable or op.name in overrides.registered:
+        if self.overrides or overrides.registered:
+            own = self.overrides.get(op.name) or overrides.registered.get(op.name)
+            if own is not None:
+                operation = overrides.Operation(op, list(inputs), attrs, list(outputs))
+                return [self._list_edge(overrides.as_rule(op, own), [operation], inputs)]
+            if op.name in overrides.registered:
+                return []
+        if not op.differentiable:
             return []
         if not op.gradient_rules:
             missing = GradientRule(op, no_gradient, sparse=True)
@@ -203,6 +225,12 @@ class Recording(Recorder):
                     self.followed.pop(key, None)
         self.entries = kept[::-1]
         self._until_sweep = _BYTES_PER_SWEEP + len(kept) * _BYTES_PER_VISIT
+
+
+def _bytes_on_host(tensor: Tensor) -> int:
+    if type(tensor) is PendingTensor:
+        return tensor._slot.nbytes // _PENDING_DISCOUNT
+    return tensor._array.nbytes if type(tensor) is EagerTensor else 0
 
 
 def _leads_to(entry: Entry, needed: set[Any]) -> bool:

@@ -22,8 +22,9 @@ from tapeflow._autodiff.recording import Recording
 from tapeflow._core import errors, nest
 from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.deferral import ON_HOST
 from tapeflow._core.state import thread
-from tapeflow._core.tensor import EagerTensor, Tensor, wrap
+from tapeflow._core.tensor import Tensor, wrap
 from tapeflow._ops import creation, reshaping, sizes
 from tapeflow._ops.indexed_slices import IndexedSlices
 from tapeflow._ops.variables import Variable
@@ -232,8 +233,8 @@ def _seeds(target: Any, output_gradients: Any) -> list[tuple[int, Gradient]]:
 
 
 def _ones_like(target: Tensor) -> Tensor:
-    if type(target) is EagerTensor and thread.target is None:  # a tenth of the cost of the op
-        return wrap(np.ones(target._array.shape, target.dtype._numpy), target.dtype)
+    if type(target) in ON_HOST and thread.target is None:  # a tenth of the cost of the op
+        return wrap(np.ones(target._dims, target.dtype._numpy), target.dtype)
     return creation.ones(sizes.dims(target), target.dtype)
 
 

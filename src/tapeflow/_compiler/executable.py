@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tapeflow._compiler.locks import compile_lock
 from tapeflow._core import dtypes
 from tapeflow._core.outline import outline_of
 from tapeflow._core.recent import Recent
-from tapeflow._core.settings import settings
+from tapeflow._core.settings import jit_mode, settings
 from tapeflow._core.tensor import EagerTensor
 from tapeflow._graph.executor import Runner, interpreter
 from tapeflow._graph.graph import Body
@@ -21,9 +20,16 @@ from tapeflow._graph.passes import prune, specialise
 _PER_NUMPY_OP = 5
 _PER_CALL = 10
 _PER_NUMPY_ELEMENT = 0.003
-_TO_START_PLANNING = 30_000
-_PER_PLANNED_OP = 400
-_PER_COMPILED_KERNEL = 25_000
+
+
+class Prices(NamedTuple):
+    """How much work on NumPy pays for each stage of a compile."""
+
+    to_start: float = 30_000
+    per_planned_op: float = 400
+    per_kernel: float = 12_000
+    threshold: float = 0  # the least that the thread must have spent in all
+
 
 _OPAQUE = dtypes.TypeSet(dtypes.resource, dtypes.variant).mask
 
@@ -33,13 +39,6 @@ class _Meter(threading.local):
 
 
 meter = _Meter()
-
-
-def jit_mode() -> str:
-    mode = os.environ.get("TAPEFLOW_JIT") or "auto"
-    if mode not in ("auto", "always", "never"):
-        raise ValueError(f"TAPEFLOW_JIT must be auto, always or never, not {mode!r}.")
-    return mode
 
 
 def _shape_key(arguments: Sequence[EagerTensor]) -> Hashable:
@@ -56,11 +55,16 @@ class _Progress:
 
 
 class Executable:
-    def __init__(self, body: Body, at_once: bool = False, in_loop: bool = False) -> None:
-        """`in_loop` says that it is called too often to copy whole lists in and out."""
-        self._in_loop = in_loop
+    def __init__(
+        self, body: Body, at_once: bool = False, in_loop: bool = False, prices: Prices | None = None
+    ) -> None:
+        """`in_loop` says that it is called too often to copy whole lists in and out.
+
+        With `prices` of its own, it pays them even under TAPEFLOW_JIT=always.
+        """
+        self._in_loop, self._prices = in_loop, prices or Prices()
         self._mode = jit_mode()
-        self._at_once = at_once or self._mode == "always"
+        self._at_once = at_once or (self._mode == "always" and prices is None)
         self.inputs, self._body = body.inputs, prune(body)
         self._interpreter = interpreter(self._body)
         self._progress: Recent[Hashable, _Progress] = Recent()
@@ -71,13 +75,15 @@ class Executable:
         return None if progress is None else progress.runner
 
     def __call__(self, arguments: Sequence[EagerTensor]) -> list[EagerTensor]:
-        key, ops = _shape_key(arguments), len(self._body.nodes)
+        key, ops, prices = _shape_key(arguments), len(self._body.nodes), self._prices
         progress = self._progress.get(key)
         if progress is None:
-            progress = self._progress[key] = _Progress(_TO_START_PLANNING + ops * _PER_PLANNED_OP)
+            price = prices.to_start + ops * prices.per_planned_op
+            progress = self._progress[key] = _Progress(price)
             if self._mode == "never":
                 progress.runner = self._interpreter
-        if progress.runner is None and (self._at_once or progress.owed <= 0):
+        is_due = self._at_once or (progress.owed <= 0 and meter.spent >= prices.threshold)
+        if progress.runner is None and is_due:
             with compile_lock:
                 self._advance(progress, arguments)
         meter.spent += _PER_CALL
@@ -106,7 +112,7 @@ class Executable:
             if not self._at_once:
                 trust_cache = not settings.op_determinism
                 count = sum(program.kernels_to_compile(trust_cache) for program in progress.plan[1])
-                progress.owed += count * _PER_COMPILED_KERNEL
+                progress.owed += count * self._prices.per_kernel
         if self._at_once or progress.owed <= 0:
             runner, programs = progress.plan
             for program in programs:

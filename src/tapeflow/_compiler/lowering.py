@@ -17,8 +17,8 @@ from tapeflow._compiler.layout import layout_of
 from tapeflow._compiler.values import COMPILED_DTYPES, Lowered, is_compilable, lowered_like
 from tapeflow._core import dtypes, errors
 from tapeflow._core.cell import held_spec
-from tapeflow._core.dispatch import run_kernel
 from tapeflow._core.dtypes import DType
+from tapeflow._core.kernels import run_kernel
 from tapeflow._core.op import Attrs, NoLoweringError, Op
 from tapeflow._core.outline import Outline, outline_of
 from tapeflow._core.state import Target, executing_on, thread

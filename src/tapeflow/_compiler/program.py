@@ -29,6 +29,7 @@ from tapeflow._graph.executor import Runner
 
 _BYTE = np.dtype(np.uint8)
 _WORK_PER_STEP = 30
+_WORTH_ALIGNING = 32 << 10  # bytes
 _acquire, _release = (getattr(type(threading.RLock()), name) for name in ("acquire", "release"))
 
 
@@ -73,7 +74,12 @@ class Program:
         self._lists_in = [(index, inputs[index]._held) for index in lists.values()]
 
         self._results = [
-            (y._dims, ref.node.dtype._numpy) for y, ref in zip(computed.values(), refs)
+            (
+                aligned_empty if ref.node.nbytes >= _WORTH_ALIGNING else np.empty,
+                y._dims,
+                ref.node.dtype._numpy,
+            )
+            for y, ref in zip(computed.values(), refs)
         ]
         self._lists_out = [
             (i, y._held) for i, y in enumerate(computed.values()) if y.dtype is variant
@@ -155,7 +161,7 @@ class Program:
                 return self._fallback(arguments)
             inputs.append(array if array.flags.c_contiguous else array.copy())
         try:
-            results = [np.empty(shape, dtype) for shape, dtype in self._results]
+            results = [empty(shape, dtype) for empty, shape, dtype in self._results]
             try:
                 arena = self._arenas.pop()
             except IndexError:

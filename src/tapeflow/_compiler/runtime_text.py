@@ -38,7 +38,7 @@ RANGE, ASLEEP, LOCK, SCRATCH, POOL, NUMBER = range(6)
 FIRST_STEP, STEP_WORDS, FAULT = 2, 4, -1
 _WORK_PER_PAUSE = 1 << 24
 MOST_BUFFERS = 1024
-_SPINS = 1 << 11  # pauses before a worker sleeps: about a hundred microseconds
+_SPINS = 1 << 15  # pauses before a worker sleeps: a millisecond or two, as between eager batches
 _SPINS_PER_YIELD = 256
 _FLUSH_SUBNORMALS = 0x8040
 

@@ -22,6 +22,8 @@ _registry: list[tuple[int, Any, Converter]] = []
 
 # Hook, filled by `_ops.operators`: stacks a nested sequence that holds tensors.
 pack_sequence: Callable[[Any, DType | None], Tensor]
+# Likewise: the class of ordinary variables, whose conversion is only a read.
+plain_variable: Any = None
 
 
 def register_tensor_conversion_function(
@@ -58,6 +60,8 @@ def convert_to_tensor(
     value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None
 ) -> Tensor:
     """Returns `value` as a tensor: of `dtype` or else an error, of `dtype_hint` if it can be."""
+    if isinstance(value, Tensor) and value.dtype is dtype:
+        return value
     if dtype is None:
         return as_tensor(value, None if dtype_hint is None else dtypes.as_dtype(dtype_hint))
     dtype = dtypes.as_dtype(dtype)
@@ -74,6 +78,8 @@ def as_tensor(value: Any, hint: DType | None = None) -> Tensor:
     """Returns `value` as a tensor, of dtype `hint` if it has none of its own and fits."""
     if isinstance(value, Tensor):
         return value
+    if type(value) is plain_variable:
+        return value.read_value()
     if hint is not None:
         try:
             return _convert(value, hint, None)

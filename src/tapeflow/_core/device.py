@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tapeflow._core.device_names import DeviceSpec
-from tapeflow._core.dispatch import run_kernel
 from tapeflow._core.dtypes import DType, resource
+from tapeflow._core.kernels import run_kernel
 from tapeflow._core.op import Attrs, Op
 from tapeflow._core.state import Target, on_host
 from tapeflow._core.tensor import HOST_NAME, Array, Dims, EagerTensor, Tensor

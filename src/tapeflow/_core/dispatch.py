@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from tapeflow._core import errors
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.deferral import PendingTensor, defer
 from tapeflow._core.dtypes import INDICES, DType, int32
+from tapeflow._core.kernels import run_kernel
 from tapeflow._core.schema import REQUIRED, Arg
 from tapeflow._core.state import inside_function, thread
-from tapeflow._core.tensor import EagerTensor, Operand, Tensor, quiet, wrap
+from tapeflow._core.tensor import EagerTensor, Operand, Tensor
 
 if TYPE_CHECKING:
     from tapeflow._core.op import Attrs, Op
+
+_INT = frozenset([int])
 
 
 def accept_attrs(op: Op, given: dict[str, Any]) -> dict[str, Any]:
@@ -76,13 +79,26 @@ def _accept_quickly(op: Op, values: Sequence[Any]) -> list[Tensor]:
         if not isinstance(value, Tensor):
             if not (is_alone or isinstance(value, Operand)):
                 return []
-            is_scalar_shape = type(value) is tuple and not value and mask == INDICES.mask
-            value = as_tensor(value, int32 if is_scalar_shape else None)
+            value = _as_indices(value) if mask & INDICES.mask == mask else as_tensor(value)
         dtype = value.dtype
         if not dtype._bit & mask or (leader is not None and tensors[leader].dtype is not dtype):
             return []
         tensors.append(value)
     return tensors
+
+
+def _as_indices(value: Any) -> Tensor:
+    """Axes and shapes come again and again, so the host shares one tensor for each."""
+    kind = type(value)
+    is_short = (kind is tuple or kind is list) and len(value) < 9
+    if thread.target is None and (kind is int or (is_short and _INT.issuperset(map(type, value)))):
+        return shared_indices(tuple(value) if is_short else value)
+    return as_tensor(value, int32 if kind is tuple and not value else None)
+
+
+@functools.lru_cache(maxsize=1024)
+def shared_indices(value: int | tuple[int, ...]) -> Tensor:
+    return as_tensor(value, int32 if value == () else None)
 
 
 def _spread(
@@ -125,17 +141,20 @@ def type_error(message: str) -> Exception:
     return TypeError(message) if inside_function() else errors.invalid(message)
 
 
-def execute(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Sequence[Tensor]:
+def execute(op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[Tensor]:
     """Runs an op whose arguments were accepted, wherever this thread's ops go."""
     if op.composed:
         return expand(op, inputs, attrs)
     target = thread.target
+    run: Any = run_kernel if target is None else target.execute
     if target is None:
         for tensor in inputs:
-            if type(tensor) is not EagerTensor:
-                target = tensor._home
+            kind = type(tensor)
+            if kind is PendingTensor or (kind is EagerTensor and tensor._array.size >= op.large):
+                run = defer
+            elif kind is not EagerTensor:
+                run = tensor._home.execute
                 break
-    run: Any = run_kernel if target is None else target.execute
     outputs = run(op, inputs, attrs)
     for recorder in thread.recorders:
         recorder.record(op, inputs, attrs, outputs)
@@ -152,35 +171,3 @@ def expand(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> list[Tensor]:
             message = f"{op.name}: {message}"
         raise (ValueError if inside_function() else errors.invalid)(message) from None
     return [results] if op.schema.single else list(results or ())
-
-
-def run_kernel(op: Op, inputs: Sequence[EagerTensor], attrs: Attrs) -> list[EagerTensor]:
-    """Runs an op on NumPy, unseen by targets and recorders."""
-    schema = op.schema
-    if op.check_eagerly:
-        op.shape_rule(*schema.group(inputs, attrs), **attrs)
-    try:
-        return quiet().run(_compute, op, inputs, attrs)
-    except MemoryError as error:
-        raise errors.ResourceExhaustedError(None, None, f"{op.name}: {error}") from None
-    except (ValueError, IndexError, TypeError, ArithmeticError) as error:
-        try:
-            op.shape_rule(*schema.group(inputs, attrs), **attrs)
-        except errors.OpError as explained:
-            raise explained from None
-        shapes = ", ".join(str(list(tensor._dims)) for tensor in inputs)
-        raise errors.invalid(f"{op.name}: {error} (input shapes: {shapes})") from error
-
-
-def _compute(op: Op, inputs: Sequence[EagerTensor], attrs: Attrs) -> list[EagerTensor]:
-    schema = op.schema
-    results = op.kernel(*schema.group([tensor._array for tensor in inputs], attrs), **attrs)
-    if schema.output_like is not None:
-        dtype = inputs[schema.output_like].dtype
-        return [wrap(np.asarray(results, dtype._numpy), dtype)]
-    if schema.single:
-        results = (results,)
-    return [
-        wrap(np.asarray(result, dtype._numpy), dtype)
-        for dtype, result in zip(op.output_dtypes(inputs, attrs), results or ())
-    ]

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from tapeflow._core import dtypes, errors
+from tapeflow._core import deferral, dtypes, errors
 from tapeflow._core.cell import aligned_copy
+from tapeflow._core.settings import settings
 from tapeflow._core.tensor import DLPACK_HOST, Array, EagerTensor, wrap
 
 _VERSION = (1, 0)
@@ -59,12 +60,19 @@ def export(
         copy = True
     if copy:
         view = aligned_copy(view)
-    elif has_flags:
-        view.flags.writeable = False
+    else:
+        _note_sharing()
+        view.flags.writeable &= not has_flags
     capsule = view.__dlpack__(max_version=max_version)
     if is_bfloat:
         _header(capsule).code = _BFLOAT
     return capsule
+
+
+def _note_sharing() -> None:
+    """The other library may reuse the memory once the tensor is gone, so ops must not wait."""
+    settings.shares_memory = True
+    deferral.flush()
 
 
 def _obstacle_to_sharing(array: Array, has_flags: bool) -> str | None:
@@ -93,6 +101,7 @@ def from_dlpack(dlcapsule: Any) -> EagerTensor:
             f"from_dlpack: cannot take a tensor with type code {header.code}, {header.bits} bits "
             f"and {header.lanes} lanes, on the device {tuple(header.device)}. {error}"
         ) from None
+    _note_sharing()
     # Kernels take any strides, but compiled code assumes that elements are aligned to their size.
     return wrap(array if array.flags.aligned else array.copy(), dtypes.BY_NUMPY[array.dtype])
 

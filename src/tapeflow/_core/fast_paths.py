@@ -13,7 +13,9 @@ from typing import Any, Protocol
 
 from numpy import asarray, generic, ndarray
 
+from tapeflow._core import conversion
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.deferral import ON_HOST, PendingTensor, defer
 from tapeflow._core.dtypes import INEXACT, NUMBERS, DType, TypeSet, as_dtype
 from tapeflow._core.literals import from_literal
 from tapeflow._core.op import Attrs, Op
@@ -44,9 +46,12 @@ def call_checked(op: Op, inputs: Sequence[Tensor], attrs: Attrs, dtype: DType) -
         return op(*inputs, **attrs)
     arrays = []
     for tensor in inputs:
-        if type(tensor) is not EagerTensor:
+        if type(tensor) is EagerTensor and tensor._array.size < op.large:
+            arrays.append(tensor._array)
+        elif type(tensor) not in ON_HOST:
             return op(*inputs, **attrs)
-        arrays.append(tensor._array)
+    if len(arrays) < len(inputs):
+        return _deferred(op, inputs, attrs)
     try:
         result = quiet().run(op.kernel, *arrays, **attrs)
     except Exception:
@@ -60,6 +65,13 @@ def call_checked(op: Op, inputs: Sequence[Tensor], attrs: Attrs, dtype: DType) -
     for recorder in thread.recorders:
         recorder.record(op, inputs, attrs, (output,))
     return output
+
+
+def _deferred(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Tensor:
+    outputs = defer(op, inputs, attrs)
+    for recorder in thread.recorders:
+        recorder.record(op, inputs, attrs, outputs)
+    return outputs[0]
 
 
 def unary_function(
@@ -76,7 +88,7 @@ def unary_function(
     The output has the input's dtype unless `output_dtype` is given. A tensor whose dtype is outside
     `only` (by default, what `T` allows) goes to `otherwise` (by default, the op).
     """
-    kernel, allowed = op.kernel, (only or op.types["T"]).mask
+    kernel, allowed, large = op.kernel, (only or op.types["T"]).mask, op.large
 
     def general(x: Any) -> Tensor:
         try:
@@ -88,8 +100,10 @@ def unary_function(
         return (otherwise or op)(x)
 
     def function(x: Any, name: str | None = None) -> Tensor:
-        if type(x) is not EagerTensor or not x.dtype._bit & allowed or thread.target is not None:
+        if type(x) not in ON_HOST or not x.dtype._bit & allowed or thread.target is not None:
             return general(x)
+        if type(x) is PendingTensor or x._array.size >= large:
+            return _deferred(op, (x,), NO_ATTRS)
         try:
             result = quiet().run(kernel, x._array)
         except Exception:
@@ -130,11 +144,14 @@ def binary_function(
         defers_to: for an operator, the method by which a foreign `y` can take over.
     """
     kernel = functools.partial(op.kernel, **attrs) if attrs else op.kernel
-    allowed = (only or op.types["T"]).mask
+    allowed, large = (only or op.types["T"]).mask, op.large
     # The dtypes to which each type of Python scalar converts.
     takes = {float: allowed & INEXACT.mask, int: allowed & NUMBERS.mask}.get
 
     def general(x: Any, y: Any) -> Tensor:
+        if thread.target is None and conversion.plain_variable in (type(x), type(y)):
+            x, y = _read_if_variable(x), _read_if_variable(y)
+            return binary(y, x) if reflected else binary(x, y)
         try:
             x, y = matched(op.name, x, y)
         except (TypeError, ValueError) as error:
@@ -150,20 +167,26 @@ def binary_function(
             x, y = y, x
         if thread.target is not None:
             return general(x, y)
-        if type(x) is EagerTensor:
+        if type(x) in ON_HOST:
             dtype = x.dtype
-            if type(y) is EagerTensor:
+            if type(y) in ON_HOST:
                 if y.dtype is not dtype or not dtype._bit & allowed:
                     return general(x, y)
             elif dtype._bit & takes(type(y), 0):
                 y = (_cached_scalar if y else _scalar)(y, dtype.name)
             else:
                 return general(x, y)
-        elif type(y) is EagerTensor and y.dtype._bit & takes(type(x), 0):
+        elif type(y) in ON_HOST and y.dtype._bit & takes(type(x), 0):
             dtype = y.dtype
             x = (_cached_scalar if x else _scalar)(x, dtype.name)
         else:
             return general(x, y)
+        if (
+            not type(x) is type(y) is EagerTensor
+            or x._array.size >= large
+            or y._array.size >= large
+        ):
+            return _deferred(op, (x, y), attrs)
         try:
             result = quiet().run(kernel, x._array, y._array)
         except Exception:
@@ -180,7 +203,12 @@ def binary_function(
             recorder.record(op, (x, y), attrs, (output,))
         return output
 
-    return named(function, name, doc)
+    binary: Binary = named(function, name, doc)
+    return binary
+
+
+def _read_if_variable(value: Any) -> Any:
+    return value.read_value() if type(value) is conversion.plain_variable else value
 
 
 def matched(op_name: str, x: Any, y: Any) -> tuple[Tensor, Tensor]:

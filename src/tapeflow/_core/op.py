@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from tapeflow._core import dispatch
+from tapeflow._core.deferrable import DEFERRABLE, NEVER
 from tapeflow._core.dtypes import DType, TypeSet
 from tapeflow._core.gradient import GradientRule
 from tapeflow._core.schema import ListLengths, Schema
@@ -70,6 +71,8 @@ class Op:
         self.moves_data = moves_data
         self.composed = composed
         self.types = types
+        self.terms = DEFERRABLE.get(self.name)
+        self.large = self.terms.large if self.terms else NEVER
         self.shape_rule: Callable[..., Any]
         self.lowering_rule: Callable[..., Any] | None = None
         self.value_rule: Callable[..., Any] | None = None

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import operator
+import os
 
 
 class _Settings:
     run_functions_eagerly = False
     op_determinism = False
+    shares_memory = False  # whether other libraries hold some tensors' memory, and might reuse it
     filters_tracebacks = True
     has_started = False  # whether a tensor has been made or a device used
     intra_op_threads = 0  # 0 means one for each CPU that the process may use
@@ -15,6 +17,13 @@ class _Settings:
 
 
 settings = _Settings()
+
+
+def jit_mode() -> str:
+    mode = os.environ.get("TAPEFLOW_JIT") or "auto"
+    if mode not in ("auto", "always", "never"):
+        raise ValueError(f"TAPEFLOW_JIT must be auto, always or never, not {mode!r}.")
+    return mode
 
 
 def run_functions_eagerly(run_eagerly: bool) -> None:

@@ -64,6 +64,11 @@ class Recorder(ABC):
     def accessed(self, variable: Any) -> None:
         """Is told of each variable that is about to be read."""
 
+    def record_read(self, variable: Any, op: Op, value: EagerTensor) -> None:
+        """Does `accessed` and `record` at once, for a variable that was read on the host."""
+        self.accessed(variable)
+        self.record(op, (variable._handle,), {"dtype": value.dtype}, (value,))
+
     def escaped(self, tensor: Tensor) -> None:  # noqa: B027
         """Is told when a tensor that some recorder knows becomes a NumPy or Python value."""
 

@@ -140,9 +140,11 @@ class Tensor(Operand):
 class EagerTensor(Tensor):
     """A tensor in host memory. Nobody writes to its array, which may be any view."""
 
-    __slots__ = ("_array",)
+    __slots__ = ("_array", "_batch", "_slot")
 
     _array: Array
+    _batch: Any  # these two are for a tensor that is, or was, pending; see `deferral`
+    _slot: Any
     _report_escape: ClassVar[Callable[[EagerTensor], None]]  # `state` fills it in
 
     device = backing_device = HOST_NAME

@@ -11,7 +11,7 @@ import numpy as np
 
 from tapeflow._compiler.executable import Executable
 from tapeflow._core import dtypes, errors
-from tapeflow._core.dispatch import run_kernel
+from tapeflow._core.kernels import run_kernel
 from tapeflow._core.tensor import Array, wrap
 from tapeflow._data.chunks import Chunk, Row, of_columns
 from tapeflow._graph.graph import Body, Node

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tapeflow._core import cancellation, dtypes, errors
+from tapeflow._core import cancellation, deferral, dtypes, errors
 from tapeflow._core.cell import held_spec
 from tapeflow._core.context import current_placement, placed
 from tapeflow._core.device import Device, DeviceTensor, HostDevice, settled
@@ -222,6 +222,7 @@ def _current() -> Any:
 
 def async_wait() -> None:
     """Waits for this thread's executor and remote tasks. An error is raised once, and cleared."""
+    deferral.flush()
     if (executor := _current()) is not None:
         try:
             executor.wait()
@@ -229,6 +230,11 @@ def async_wait() -> None:
             executor.clear_error()
     for device in current_placement().context.devices:
         device.wait()
+
+
+def sync_devices() -> None:
+    """Waits for all the ops that have been issued, as one must before reading a clock."""
+    async_wait()
 
 
 def async_clear_error() -> None:

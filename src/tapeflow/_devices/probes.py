@@ -16,7 +16,7 @@ from typing import Any
 from tapeflow._compiler.executable import Executable
 from tapeflow._compiler.program import Program
 from tapeflow._compiler.stepping import run_in_steps
-from tapeflow._core import dispatch
+from tapeflow._core import kernels as numpy_kernels
 from tapeflow._core.context import Placement, default_context
 from tapeflow._core.state import thread
 from tapeflow._devices.timeline import Mark, Timeline
@@ -78,7 +78,7 @@ def functions(timeline: Timeline) -> Iterator[None]:
 def kernels(timeline: Timeline) -> Iterator[None]:
     timed = functools.partial(timeline.timed, "native")
     with (
-        _timing(timeline, dispatch, "_compute", "numpy", lambda op: op.name),
+        _timing(timeline, numpy_kernels, "_compute", "numpy", lambda op: op.name),
         _replaced(Program, "_run", lambda program, arrays: run_in_steps(program, arrays, timed)),
     ):
         yield

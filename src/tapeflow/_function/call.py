@@ -14,6 +14,7 @@ from tapeflow._compiler.executable import Executable
 from tapeflow._core import dispatch, nest
 from tapeflow._core.cell import held_spec
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.deferral import ON_HOST
 from tapeflow._core.dtypes import ANY, resource, variant
 from tapeflow._core.op import op
 from tapeflow._core.recent import Recent
@@ -61,7 +62,7 @@ class GraphFunction:
                 return replay(self.body, arguments)
             followed = tuple(any(r.follows(x) for r in interested) for x in operands)
             return self._call_recorded(operands, followed)
-        if target is None and self._is_closed and {EagerTensor}.issuperset(map(type, arguments)):
+        if target is None and self._is_closed and ON_HOST.issuperset(map(type, arguments)):
             return self.executable(arguments)
         return _call(self, list(compress(operands, self._handed_over)))
 

@@ -16,10 +16,11 @@ import numpy as np
 from tapeflow._core import dtypes, metrics, nest
 from tapeflow._core.composite import TypeSpec
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.deferral import ON_HOST
 from tapeflow._core.recent import Recent
 from tapeflow._core.settings import settings
 from tapeflow._core.state import thread
-from tapeflow._core.tensor import Dims, EagerTensor
+from tapeflow._core.tensor import Dims
 from tapeflow._core.trackable import Trackable
 from tapeflow._function.concrete import ConcreteFunction
 from tapeflow._function.history import Tracing, tracing_of
@@ -227,7 +228,7 @@ class Function(Trackable):
 def _shortcut_key(args: tuple[Any, ...]) -> Any:
     key: Any = ()
     for tensor in args:
-        if type(tensor) is not EagerTensor or tensor.dtype is dtypes.resource:
+        if type(tensor) not in ON_HOST or tensor.dtype is dtypes.resource:
             return None
         key += (tensor.dtype._bit, tensor._array.shape)
     return key

@@ -10,13 +10,14 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from tapeflow._autodiff.recording import Recording
-from tapeflow._compiler.executable import Executable, jit_mode, meter
+from tapeflow._compiler.executable import Executable, meter
 from tapeflow._core import dispatch, dtypes
 from tapeflow._core.conversion import as_tensor, constant
 from tapeflow._core.dtypes import ANY
 from tapeflow._core.op import op
 from tapeflow._core.outline import Outline, list_outline, outline_of
 from tapeflow._core.schema import Attr
+from tapeflow._core.settings import jit_mode
 from tapeflow._core.state import inside_function, thread, tracing_into
 from tapeflow._core.tensor import Array, Tensor, wrap
 from tapeflow._function import residuals

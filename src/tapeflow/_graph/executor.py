@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tapeflow._core.dispatch import run_kernel
+from tapeflow._core.kernels import run_kernel
 from tapeflow._core.tensor import EagerTensor, wrap
 from tapeflow._graph.graph import Body, Node, SymbolicTensor
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tapeflow._core import dtypes, errors
-from tapeflow._core.dispatch import run_kernel
+from tapeflow._core.kernels import run_kernel
 from tapeflow._core.op import Attrs, Op
 from tapeflow._core.static import partial_value, partly_known
 from tapeflow._core.tensor import Array, wrap

@@ -23,7 +23,7 @@ from tapeflow._ops import (
     slicing,
 )
 from tapeflow._ops.comparisons import BOOL
-from tapeflow._ops.variables import Variable
+from tapeflow._ops.variables import ResourceVariable, Variable
 
 
 def _both_ways(name: str, op: Op, **options: Any) -> dict[str, Binary]:
@@ -105,4 +105,5 @@ for _class, _methods in ((Tensor, _TENSOR_OPERATORS), (Variable, _OPERATORS)):
         setattr(_class, _name, _method)
 
 conversion.pack_sequence = lambda value, dtype: joining.pack_sequence(value, dtype)
+conversion.plain_variable = ResourceVariable
 gradient.dims_of = lambda tensor: sizes.dims(tensor)

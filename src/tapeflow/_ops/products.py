@@ -8,6 +8,7 @@ from typing import Any
 from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.dtypes import INEXACT, INTEGERS, UNSIGNED
+from tapeflow._core.fast_paths import call_checked
 from tapeflow._core.op import op
 from tapeflow._core.overloads import or_raise, overloaded
 from tapeflow._core.static import broadcast_dims, fixed_shape
@@ -59,20 +60,32 @@ def _mat_mul_shape(a: Tensor, b: Tensor, *, transpose_a: bool, transpose_b: bool
     return _product_shape("MatMul", a, b, transpose_a, transpose_b)
 
 
+_TRANSPOSED = {
+    (a, b): {"transpose_a": a, "transpose_b": b} for a in (False, True) for b in (False, True)
+}
+
+
+def _mat_mul(a: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool) -> Tensor:
+    attrs = _TRANSPOSED[transpose_a, transpose_b]
+    if a.dtype is b.dtype and a.dtype._bit & _FACTORS.mask:
+        return call_checked(mat_mul_op, (a, b), attrs, a.dtype)
+    return mat_mul_op(a, b, **attrs)
+
+
 @mat_mul_op.gradient("a")
 def _mat_mul_a_gradient(grad: Tensor, b: Tensor, transpose_a: bool, transpose_b: bool) -> Tensor:
     b = complex_numbers.conj(b)
     if transpose_a:
-        return mat_mul_op(b, grad, transpose_a=transpose_b, transpose_b=True)
-    return mat_mul_op(grad, b, transpose_b=not transpose_b)
+        return _mat_mul(b, grad, transpose_b, True)
+    return _mat_mul(grad, b, False, not transpose_b)
 
 
 @mat_mul_op.gradient("b")
 def _mat_mul_b_gradient(grad: Tensor, a: Tensor, transpose_a: bool, transpose_b: bool) -> Tensor:
     a = complex_numbers.conj(a)
     if transpose_b:
-        return mat_mul_op(grad, a, transpose_a=True, transpose_b=transpose_a)
-    return mat_mul_op(a, grad, transpose_a=not transpose_a)
+        return _mat_mul(grad, a, True, transpose_a)
+    return _mat_mul(a, grad, not transpose_a, False)
 
 
 @mat_mul_op.lowering
@@ -186,7 +199,7 @@ def matmul(
     if adjoint_b if plain else transpose_b:
         b = complex_numbers.conj(b)
     if plain:
-        return mat_mul_op(a, b, transpose_a=flip_a, transpose_b=flip_b)
+        return _mat_mul(a, b, bool(flip_a), bool(flip_b))
     return batch_mat_mul_op(a, b, adj_x=flip_a, adj_y=flip_b)
 
 

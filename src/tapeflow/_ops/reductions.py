@@ -11,13 +11,14 @@ import numpy as np
 
 from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.deferral import ON_HOST
 from tapeflow._core.dtypes import INDICES_32, NUMBERS, REALS, DType, TypeSet
 from tapeflow._core.fast_paths import call_checked, named
 from tapeflow._core.op import Op, op
 from tapeflow._core.overloads import or_raise, overloaded
 from tapeflow._core.schema import Ints
 from tapeflow._core.static import checked_axes, fixed_ints, fixed_shape, known_ints
-from tapeflow._core.tensor import Array, Dims, EagerTensor, Tensor, wrap
+from tapeflow._core.tensor import Array, Dims, Tensor, wrap
 from tapeflow._ops import (
     casting,
     comparisons,
@@ -99,8 +100,8 @@ def _reduction_function(reduction: Op, name: str, doc: str) -> Reduction:
             x = as_tensor(input_tensor, hint)
         except ValueError as error:
             return or_raise(overloaded(function.__name__, input_tensor, axis, keepdims), error)
-        if type(x) is EagerTensor and x.dtype._bit & allowed:
-            axes = _plain_axes(axis, x._array.ndim)
+        if type(x) in ON_HOST and x.dtype._bit & allowed:
+            axes = _plain_axes(axis, len(x._dims or ()))
             if axes is not None:
                 return call_checked(reduction, (x, axes), {"keep_dims": bool(keepdims)}, x.dtype)
         if axis is None:

@@ -271,9 +271,15 @@ def transpose(a: Any, perm: Any = None, conjugate: bool = False, name: str = "tr
     return (conjugate_transpose_op if conjugate and a.dtype.is_complex else transpose_op)(a, perm)
 
 
+_FEW = 1024  # elements, which NumPy writes in less time than it takes to make a view
+
+
 @op("BroadcastTo(input: T, shape: Tidx) -> output: T", T=ANY, Tidx=INDICES_32)
 def broadcast_to_op(input: Array, shape: Array) -> Array:
-    return np.broadcast_to(input, list(shape.tolist()))
+    sizes = list(shape.tolist())
+    if not input.ndim and 0 < math.prod(sizes) < _FEW and not input.dtype.hasobject:
+        return np.full(sizes, input)
+    return np.broadcast_to(input, sizes)
 
 
 @broadcast_to_op.shape

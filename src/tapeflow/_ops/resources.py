@@ -9,10 +9,12 @@ import numpy as np
 
 from tapeflow._core import errors
 from tapeflow._core.cell import Cell, held_spec
+from tapeflow._core.deferral import ON_HOST
 from tapeflow._core.dtypes import ANY, DType
 from tapeflow._core.op import Op, op
 from tapeflow._core.shapes import TensorShape
-from tapeflow._core.tensor import Array, Dims, Tensor
+from tapeflow._core.state import thread
+from tapeflow._core.tensor import Array, Dims, EagerTensor, Tensor
 
 
 def check_held_dtype(op_name: str, resource: Tensor, dtype: DType) -> None:
@@ -98,6 +100,17 @@ def _update_op(name: str, ufunc: np.ufunc, combine: Callable[[Tensor, Tensor], T
 
 assign_add_op = _update_op("AssignAddVariableOp", np.add, lambda old, value: old + value)
 assign_sub_op = _update_op("AssignSubVariableOp", np.subtract, lambda old, value: old - value)
+
+
+def update(op: Op, handle: Tensor, value: Any) -> None:
+    """Calls an op that changes a variable. The usual assignment needs none of its checks."""
+    is_plain = type(handle) is EagerTensor and type(value) in ON_HOST
+    if op is assign_op and is_plain and thread.target is None and not thread.recorders:
+        held = handle._array.item().spec  # type: ignore[attr-defined]
+        if held.dtype is value.dtype and held.shape._dims == value._dims:
+            assign_op.kernel(handle._array, value._array)  # type: ignore[attr-defined]
+            return
+    op(handle, value)
 
 
 _shared_cells: dict[tuple[str, str], Cell] = {}

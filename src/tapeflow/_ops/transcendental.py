@@ -107,6 +107,7 @@ def _sigmoid_gradient(grad: Tensor, output: Tensor) -> Tensor:
     return sigmoid_grad(conj(output), grad)
 
 
+sigmoid_op.gradient_kernel(lambda grad, y: grad * (y * (_ONE - y)), "x")
 sigmoid = unary_function(sigmoid_op, "sigmoid", "Returns 1 / (1 + exp(-x)).")
 
 

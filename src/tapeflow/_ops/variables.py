@@ -19,7 +19,7 @@ from tapeflow._core.dtypes import DType
 from tapeflow._core.op import Op
 from tapeflow._core.shapes import TensorShape, as_shape
 from tapeflow._core.state import eager_target, init_scope, inside_function, named_graph, thread
-from tapeflow._core.tensor import Array, EagerTensor, Operand, Tensor, new_key
+from tapeflow._core.tensor import Array, EagerTensor, Operand, Tensor, new_key, wrap
 from tapeflow._core.trackable import VARIABLE_VALUE, Trackable
 from tapeflow._ops import resources
 from tapeflow._ops.variable_scatter import SparseAccess
@@ -170,6 +170,18 @@ class Variable(Operand, SparseAccess, Trackable):
 
     def read_value(self) -> Tensor:
         """Returns the current value, which later assignments do not change."""
+        handle = self._handle
+        if thread.target is None and type(handle) is EagerTensor:
+            cell = handle._array.item()
+            try:
+                with cell.lock:
+                    value = wrap(cell.array, cell.spec.dtype)
+            except errors.NotFoundError:
+                pass  # the op says what is wrong
+            else:
+                for recorder in thread.recorders:
+                    recorder.record_read(self, resources.read_op, value)
+                return value
         return resources.read_op(self._handle_to_read(), dtype=self._dtype)
 
     def value(self) -> Tensor:
@@ -189,7 +201,7 @@ class Variable(Operand, SparseAccess, Trackable):
     ) -> Any:
         """Replaces the value, and returns the variable."""
         value = convert_to_tensor(value, self._dtype)
-        if not self._shape.is_compatible_with(value.shape):
+        if value._dims != self._shape._dims and not self._shape.is_compatible_with(value.shape):
             raise ValueError(
                 f"Cannot assign a value of shape {value.shape} to the variable {self._name!r}, "
                 f"of shape {self._shape}."
@@ -217,7 +229,7 @@ class Variable(Operand, SparseAccess, Trackable):
         return self._update(resources.assign_sub_op, delta, read_value)
 
     def _update(self, op: Op, value: Any, read_value: bool) -> Any:
-        op(self._handle, convert_to_tensor(value, self._dtype))
+        resources.update(op, self._handle, convert_to_tensor(value, self._dtype))
         return self if read_value else None
 
     def _serialize_to_tensors(self) -> dict[str, Any]:

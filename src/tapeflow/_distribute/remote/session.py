@@ -13,7 +13,7 @@ from typing import Any
 
 from tapeflow._compiler.executable import Executable
 from tapeflow._core import cancellation, errors, seeds
-from tapeflow._core.dispatch import run_kernel
+from tapeflow._core.kernels import run_kernel
 from tapeflow._core.outline import outline_of
 from tapeflow._core.tensor import EagerTensor
 from tapeflow._distribute.remote import wire

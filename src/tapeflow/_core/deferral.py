@@ -1,0 +1,192 @@
+"""Puts off eager ops on large tensors until a result is read, to compile them together.
+
+The ops that a thread has put off are its *batch*. An op joins it only after one of the same
+*signature* has run: the same attributes, parameters, shapes and dtypes. So errors are raised where
+they belong, no shape rule has to run, and shapes that never come again cost next to nothing.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+from weakref import ref
+
+from tapeflow._core.batch_tree import Extent, Slot, Step, remember, tree
+from tapeflow._core.kernels import run_kernel
+from tapeflow._core.settings import jit_mode, settings
+from tapeflow._core.state import Target
+from tapeflow._core.tensor import Array, EagerTensor, Tensor, wrap
+
+if TYPE_CHECKING:
+    from tapeflow._core.op import Attrs, Op
+
+_LONGEST_PARAMETER = 64  # and the most results, since SplitV has a size for each
+
+
+class Batch:
+    """Lives as long as one of its tensors is pending.
+
+    It has no lock. Any thread may run it at any moment, twice if need be, since its ops have no
+    effects and its tensors are listed only once the path to them is complete.
+    """
+
+    __slots__ = ("__weakref__", "arguments", "last", "slots", "tensors")
+
+    def __init__(self) -> None:
+        self.last = tree.root
+        self.arguments: dict[Slot, EagerTensor] = {}
+        self.slots: dict[int, Slot] = {}  # the same, by the id of the array
+        self.tensors: list[ref[Any]] = []
+
+    def run(self) -> None:
+        """Computes the tensors that anything still refers to."""
+        tensors = [x for link in self.tensors.copy() if type(x := link()) is PendingTensor]
+        if not tensors:
+            return
+        results = self.last.compute(tuple([x._slot for x in tensors]), self.arguments)
+        for tensor, result in zip(tensors, results):
+            _store_array(tensor, result._array)
+            tensor.__class__ = EagerTensor  # type: ignore[assignment]
+            tensor._batch = None
+
+
+class _Host(Target):
+    """Where an op on a pending tensor goes, unless another of its inputs is elsewhere."""
+
+    def execute(self, op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[Tensor]:
+        for tensor in inputs:
+            if type(tensor) not in ON_HOST:
+                return tensor._home.execute(op, inputs, attrs)
+        return defer(op, inputs, attrs)
+
+    def copy_out(self, tensor: Any) -> EagerTensor:
+        if (batch := tensor._batch) is not None:
+            batch.run()
+        return tensor
+
+    evaluate = copy_out
+
+
+class PendingTensor(EagerTensor):
+    """An eager tensor that is yet to be computed, and then becomes a plain one."""
+
+    __slots__ = ()
+
+    _home = _Host()
+
+    @property
+    def _dims(self) -> tuple[int, ...]:
+        return self._slot.dims
+
+    @property
+    def _array(self) -> Array:  # type: ignore[override]
+        return _load_array(_HOME.copy_out(self))
+
+
+ON_HOST = frozenset([EagerTensor, PendingTensor])
+_HOME = PendingTensor._home
+_load_array, _store_array = vars(EagerTensor)["_array"].__get__, vars(EagerTensor)["_array"].__set__
+PendingTensor.__name__ = PendingTensor.__qualname__ = "EagerTensor"  # libraries look at the name
+
+
+class _Thread(threading.local):
+    batch: Callable[[], Batch | None] = staticmethod(lambda: None)
+
+
+_thread = _Thread()
+
+
+def flush() -> None:
+    """Computes this thread's pending tensors."""
+    if (batch := _thread.batch()) is not None:
+        batch.run()
+
+
+def defer(op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[EagerTensor]:
+    """Returns an op's outputs, which are pending if the op can wait. Its inputs are on the host."""
+    terms = op.terms
+    if terms is None or settings.op_determinism or (terms.is_safe and not terms.is_safe(*inputs)):
+        return run_kernel(op, inputs, attrs)
+    batch = _thread.batch()
+    if batch is None:
+        batch = Batch()
+        _thread.batch = ref(batch)
+    key: list[Any] = [op]
+    fresh = []
+    for x in inputs:
+        if type(x) is PendingTensor and x._batch is batch:
+            key.append(x._slot)
+            continue
+        array = x._array
+        if x.dtype._bit & terms.parameters and array.size <= _LONGEST_PARAMETER:
+            key.append((x.dtype._bit, array.shape, array.tobytes()))
+        elif id(array) in batch.slots:
+            key.append(batch.slots[id(array)])
+        else:
+            key.append((x.dtype._bit, array.shape))
+            fresh.append(x)
+    whole_key = (*key, *attrs.items()) if attrs else tuple(key)
+    step = batch.last.following.get(whole_key)
+    if step is None:
+        signature = (op, *map(_outline, key[1:]), *attrs.items())
+        results = tree.outcomes.get(signature)
+        if results is None:
+            return _run_at_once(signature, op, inputs, attrs)
+        if batch.last.extent.ends_before(signature):
+            batch.run()
+            del _thread.batch
+            return defer(op, inputs, attrs)
+        step = _new_step(batch.last, signature, results, key[1:], inputs)
+        step.op, step.attrs, batch.last.following[whole_key] = op, dict(attrs), step
+    if fresh:
+        batch.arguments.update(zip(step.arguments, fresh))
+    batch.last = step
+    if fresh:
+        for slot, x in zip(step.arguments, fresh):
+            batch.slots[id(x._array)] = slot
+    outputs = []
+    for slot in step.results:
+        y = PendingTensor()
+        y.dtype, y._key, y._batch, y._slot = slot.dtype, None, batch, slot
+        batch.tensors.append(ref(y))
+        outputs.append(y)
+    if settings.shares_memory:
+        batch.run()
+    return outputs
+
+
+def _outline(operand: Any) -> Hashable:
+    return (operand.dtype._bit, operand.dims) if type(operand) is Slot else operand
+
+
+def _run_at_once(signature: Hashable, op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[Any]:
+    outputs = run_kernel(op, inputs, attrs)
+    if signature not in tree.outcomes:
+        can_wait = jit_mode() != "never" and 0 < len(outputs) <= _LONGEST_PARAMETER
+        can_wait &= all(y.dtype._bit & op.terms.results for y in outputs)  # type: ignore[union-attr]
+        slots = [Slot(y.dtype, y._dims, y._array.nbytes) for y in outputs]
+        tree.outcomes[signature] = slots if can_wait else None
+        remember(1)
+    return outputs
+
+
+def _new_step(
+    last: Step, signature: Hashable, results: list[Slot], keys: list[Any], inputs: Sequence[Any]
+) -> Step:
+    ops, held, computed, opening = last.extent
+    operands, arguments = keys.copy(), []
+    for index, (key, x) in enumerate(zip(keys, inputs)):
+        if type(key) is not Slot:
+            operands[index] = slot = Slot(x.dtype, x._dims, x._array.nbytes)
+            if len(key) == 3:
+                slot.value = wrap(x._array.copy(), x.dtype)
+            else:
+                arguments.append(slot)
+                held += slot.nbytes
+    computed += sum([y.nbytes for y in results])
+    step = Step(Extent(ops + 1, held, computed, opening or signature))
+    step.earlier, step.operands, step.arguments = last, operands, arguments
+    step.results = [Slot(y.dtype, y.dims, y.nbytes) for y in results]
+    remember(1)
+    return step
