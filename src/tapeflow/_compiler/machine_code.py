@@ -16,7 +16,7 @@ from tapeflow._compiler.host import Host
 from tapeflow._compiler.locks import compile_lock
 from tapeflow._core import metrics
 
-_FORMAT = 1  # changes when the same text would compile to something else
+_FORMAT = 2  # changes when the same text would compile to something else
 
 
 class Library:
@@ -78,7 +78,6 @@ def _compile(text: str, host: Host) -> bytes:
         passes = llvm.create_new_module_pass_manager()  # one that has run cannot run again
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
-        passes.add_new_gvn_pass()
         passes.add_aggressive_dce_pass()
         passes.run(module, llvm.create_pass_builder(machine, llvm.PipelineTuningOptions()))
         return machine.emit_object(module)
