@@ -39,7 +39,8 @@ def enable_op_determinism() -> None:
     """Makes a program give the same bits on each run on one machine.
 
     Kernels are always reproducible, but NumPy's and the compiled ones round differently. This makes
-    the call at which a function changes over independent of what the disk cache holds.
+    the call at which a function changes over independent of what the disk cache holds, and keeps
+    eager ops on NumPy.
     """
     settings.op_determinism = True
 
