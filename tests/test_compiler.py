@@ -73,7 +73,7 @@ def test_the_arena_is_reused_along_a_chain(programs):
 
     x = random(64, 64) / 100
     assert_allclose(tf.function(chain)(x), chain(x), atol=1e-6)
-    assert programs[0]._arena_bytes <= 8 * 64 * 64 * 4
+    assert programs[0]._arenas.nbytes <= 8 * 64 * 64 * 4
 
 
 def test_results_and_earlier_reads_survive_later_calls():

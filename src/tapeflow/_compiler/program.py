@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import threading
-import weakref
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from tapeflow._compiler.lowering import Lowering
 from tapeflow._compiler.plan import Plan, Step
 from tapeflow._compiler.runtime import runtime
 from tapeflow._compiler.runtime_text import FIRST_STEP, MOST_BUFFERS, STEP_WORDS
+from tapeflow._compiler.spares import allocators, spares_for
 from tapeflow._compiler.values import Lowered
 from tapeflow._core import errors
 from tapeflow._core.cell import Cell, aligned_copy, aligned_empty
@@ -29,14 +29,7 @@ from tapeflow._graph.executor import Runner
 
 _BYTE = np.dtype(np.uint8)
 _WORK_PER_STEP = 30
-_WORTH_ALIGNING = 32 << 10  # bytes
 _acquire, _release = (getattr(type(threading.RLock()), name) for name in ("acquire", "release"))
-
-
-class _Arenas(list[Array]):
-    """The idle arenas of one size, which all the programs of that size share."""
-
-    by_size: ClassVar[weakref.WeakValueDictionary[int, _Arenas]] = weakref.WeakValueDictionary()
 
 
 class Program:
@@ -73,14 +66,9 @@ class Program:
         self._arguments = [(index, inputs[index]._dims) for index in arguments.values()]
         self._lists_in = [(index, inputs[index]._held) for index in lists.values()]
 
-        self._results = [
-            (
-                aligned_empty if ref.node.nbytes >= _WORTH_ALIGNING else np.empty,
-                y._dims,
-                ref.node.dtype._numpy,
-            )
-            for y, ref in zip(computed.values(), refs)
-        ]
+        self._allocators = allocators(
+            [(y._dims, ref.node.dtype._numpy) for y, ref in zip(computed.values(), refs)]
+        )
         self._lists_out = [
             (i, y._held) for i, y in enumerate(computed.values()) if y.dtype is variant
         ]
@@ -122,9 +110,7 @@ class Program:
             self._freeing = self._tabulate(
                 [Step([HEAP], freeing_kernel(self._host))], {HEAP: (0, 0)}
             )
-        # Pages that are never touched cost nothing, so a round size can be shared.
-        self._arena_bytes = 1 << (scratch + size).bit_length()
-        self._arenas = _Arenas.by_size.setdefault(self._arena_bytes, _Arenas())
+        self._arenas = spares_for("arenas", scratch + size)
 
     def _tabulate(self, steps: Sequence[Step], places: Mapping[Node, tuple[int, int]]) -> Array:
         table: list[Any] = [self._threads, 0]
@@ -161,11 +147,11 @@ class Program:
                 return self._fallback(arguments)
             inputs.append(array if array.flags.c_contiguous else array.copy())
         try:
-            results = [empty(shape, dtype) for empty, shape, dtype in self._results]
+            results = [allocate() for allocate in self._allocators]
             try:
                 arena = self._arenas.pop()
             except IndexError:
-                arena = aligned_empty([self._arena_bytes], _BYTE)
+                arena = aligned_empty([self._arenas.nbytes], _BYTE)
         except (MemoryError, ValueError):
             return self._fallback(arguments)
         arrays = (arena, *self._constants, *inputs, *results)
