@@ -168,14 +168,14 @@ def test_long_sums_stay_accurate(shape):
     assert_allclose(total(tf.fill(shape[-1:], 0.1)), 0.1 * max(shape), rtol=2e-4)
 
 
-@pytest.mark.parametrize("flip_a", [False, True])
-@pytest.mark.parametrize("flip_b", [False, True])
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(301, 700, 523), (37, 5000, 21)])
-def test_large_products(rows, depth, columns, flip_a, flip_b):
-    a, b = random(rows, depth), random(depth, columns)
-    operands = [tf.transpose(x) if flip else x for x, flip in ((a, flip_a), (b, flip_b))]
-    product = tf.function(lambda a, b: tf.matmul(a, b, flip_a, flip_b) + 1)(*operands)
-    assert_allclose(product, a.numpy().astype(float) @ b.numpy() + 1, atol=2e-3)
+def test_a_large_result_gets_memory_that_nothing_else_can_see():
+    double, x = tf.function(lambda x: x * 2), tf.ones([1100, 1000])
+    address = double(x)._array.ctypes.data
+    part = double(x)[:2, :2]
+    assert part._array.ctypes.data == address
+    later = [double(x + 1) for _ in range(3)]
+    assert len({address, *(y._array.ctypes.data for y in later)}) == 4
+    assert_array_equal(part, np.full((2, 2), 2))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,7 @@
-"""Cuts a product into units of work that fit the caches."""
+"""Cuts a product into units of work that fit the caches.
+
+A block of b stays in the second-level cache, as deep as it can be, while the rows of a stream by.
+"""
 
 from __future__ import annotations
 
@@ -7,22 +10,29 @@ from typing import NamedTuple
 
 from tapeflow._compiler import ir
 from tapeflow._compiler.host import Host
+from tapeflow._compiler.layout import layout_of
 from tapeflow._compiler.products import A, B
 
 _NEAR_BYTES = 12 << 10  # results that stay in the first-level cache
-_SLAB_DEPTH = 256
 _FAR_APART = 512  # bytes; rows at such a stride fall into few cache sets, and on many pages
+_SHORT_SLAB = 256  # steps, for so few rows that b is best read in the order in which it lies
+_PACKED_BAND = 96  # rows of a transposed a that are copied at a time
+# What fetching an element from beyond the cache costs, in multiplications of one element.
+_COPIED, _STREAMED = 24, 4
+_FEW_TILES = 4  # fewer do not repay a copy of b
 
 
 class Blocking(NamedTuple):
     """A unit is `tiles` by `panels` tiles, whose sums are made in `slabs` rounds.
 
-    In each round it may first copy its part of an operand to where that is contiguous.
+    A round may first copy its block of b to where that is contiguous. It then takes a `band` of
+    tiles at a time, and may copy their part of a likewise.
     """
 
     tiles: int
     panels: int
-    slabs: int
+    band: int
+    slabs: int = 1
     packs_a: bool = False
     packs_b: bool = False
 
@@ -42,33 +52,62 @@ def choose_blocking(node: ir.Product, host: Host) -> Blocking:
     depth = ceil_div(math.prod(span.size for span in node.summed), node.parts)
     tiles, panels = ceil_div(height, tile.rows), ceil_div(node.columns, tile.columns)
     matrices = node.size // (height * node.columns)
-    tile_bytes, panel_bytes = tile.rows * tile.columns * item, depth * tile.columns * item
-    step = node.summed[-1].strides
-    plain = len(node.summed) == 1
-    a_is_transposed = plain and len(node.rows) == 1 and node.rows[0].strides[A] == 1
-    packs_a = a_is_transposed and step[A] * item >= _FAR_APART and depth >= 128 and height >= 32
+    tile_bytes = tile.rows * tile.columns * item
+    packs_a = height >= 32 and _a_is_scattered(node, depth, host)
 
-    if not packs_a and panels * panel_bytes <= host.l2_bytes // 3:
-        # All of b stays in cache, so units can be small and hand their results straight on.
-        unit_panels = _even_share(panels, 2 * _NEAR_BYTES // tile_bytes)
-        enough = tiles * matrices * ceil_div(panels, unit_panels) // (4 * host.cores)
-        most_tiles = min(_NEAR_BYTES // (unit_panels * tile_bytes), enough)
-        return Blocking(_even_share(tiles, most_tiles), unit_panels, 1)
+    if not packs_a and depth * panels * tile.columns * item <= host.l2_bytes // 16:
+        # All of b stays near, so units can be small.
+        across = _even_share(panels, 2 * _NEAR_BYTES // tile_bytes)
+        enough = tiles * matrices * ceil_div(panels, across) // (4 * host.cores)
+        down = _even_share(tiles, min(_NEAR_BYTES // (across * tile_bytes), enough))
+        return Blocking(down, across, down)
 
-    def is_too_coarse(down: int, across: int) -> bool:
+    # A copy of a serves one block of b, so that must then be wide rather than deep.
+    narrowest = min(max(node.columns, _PACKED_BAND), 512) if packs_a else min(node.columns, 64)
+    room, has_rows = host.l2_bytes // 3, tiles >= _FEW_TILES
+    deepest = room // (max(narrowest, tile.columns) * item) if has_rows else _SHORT_SLAB
+    steps = math.prod(span.size for span in node.summed[:-1] or node.summed) // node.parts
+    slabs = min(ceil_div(depth, deepest), steps)
+    panel_bytes = ceil_div(steps, slabs) * ceil_div(depth, steps) * tile.columns * item
+    packs_b = has_rows and _b_is_strided(node) and panel_bytes <= 2 * room
+    band = ceil_div(_PACKED_BAND, tile.rows) if packs_a else 1 if has_rows else tiles
+
+    def cost(shape: tuple[int, int]) -> float:
+        """Of each term of the sum, on the core that finishes last."""
+        down, across = shape
+        rows, columns = down * tile.rows, across * tile.columns
+        fetching = rows * (_COPIED if packs_a else _STREAMED) + columns * _COPIED
         units = matrices * ceil_div(tiles, down) * ceil_div(panels, across)
-        return down * across * tile_bytes > host.l2_bytes // 4 or (
-            units < 6 * host.cores and units % host.cores != 0
-        )
+        lag = 0.2 if host.cores > 1 else 0  # cores differ in speed, so smaller units are safer
+        return (ceil_div(units, host.cores) + lag) * (rows * columns + fetching)
 
-    # Each unit reads its rows of a and columns of b once, so the squarer it is the better.
-    down, across = tiles, panels
-    while is_too_coarse(down, across) and down * across > 1:
-        if across == 1 or (down > 1 and down * tile.rows >= across * tile.columns):
-            down = _even_share(tiles, down - 1)
-        else:
-            across = _even_share(panels, across - 1)
-    steps = node.summed[0].size if plain else math.prod(span.size for span in node.summed[:-1])
-    slabs = max(1, min(ceil_div(depth, _SLAB_DEPTH), steps // node.parts))
-    packs_b = plain and step[B] > tile.columns and down >= 8
-    return Blocking(down, across, slabs, packs_a, packs_b)
+    widest = min(room // panel_bytes, host.l2_bytes // 4 // (band * tile_bytes))
+    shapes = [
+        (down, across)
+        for across in _shares(panels)
+        for down in _shares(tiles)
+        if across <= max(widest, 1)
+        and (slabs == 1 or down == 1 or down * across * tile_bytes <= host.l2_bytes // 4)
+    ]
+    down, across = min(shapes, key=cost)
+    return Blocking(down, across, _even_share(down, band), slabs, packs_a, packs_b)
+
+
+def _a_is_scattered(node: ir.Product, depth: int, host: Host) -> bool:
+    """Says whether a is transposed, and a tile's part of it spans more than the cache holds."""
+    if len(node.summed) != 1 or len(node.rows) != 1 or node.rows[0].strides[A] != 1:
+        return False
+    apart = node.summed[0].strides[A] * node.dtype.size
+    return apart >= _FAR_APART and depth * apart > host.l2_bytes // 2
+
+
+def _b_is_strided(node: ir.Product) -> bool:
+    """Says whether a panel's rows are evenly spaced over the whole sum, with gaps between them."""
+    axes = layout_of((span.size, span.strides[B]) for span in node.summed).axes
+    return len(axes) == 1 and axes[0].stride > node.tile.columns
+
+
+def _shares(total: int) -> list[int]:
+    """Returns the sizes of equal parts that are worth trying: for few parts, and for many."""
+    counts = [*range(1, 33), *(total >> shift for shift in range(total.bit_length()))]
+    return sorted({ceil_div(total, count) for count in counts})

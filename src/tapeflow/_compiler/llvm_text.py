@@ -274,8 +274,8 @@ class Code:
         self._lines += [f"br {condition}, label %{label}, label %{following}", f"{following}:"]
 
     @contextlib.contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
-        inside, after = self.label(), self.label()
+    def when(self, condition: Value | bool) -> Iterator[None]:
+        condition, inside, after = self.value(condition, dtypes.bool), self.label(), self.label()
         self._lines += [f"br {condition}, label %{inside}, label %{after}", f"{inside}:"]
         yield
         self.begin(after)

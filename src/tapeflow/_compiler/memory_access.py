@@ -85,7 +85,8 @@ class Address(NamedTuple):
         code.call(places._intrinsic("scatter", lanes), operands, None)
 
     def prefetch(self) -> None:
-        options = [self._code.constant(number, dtypes.int32) for number in (0, 3, 1)]
+        """Starts to bring this line into the second-level cache. No address can make it fault."""
+        options = [self._code.constant(number, dtypes.int32) for number in (0, 2, 1)]
         self._code.call("llvm.prefetch.p0", [self.pointer, *options], None)
 
 
@@ -103,5 +104,7 @@ def dot(indices: Sequence[Index], strides: Sequence[int]) -> Index:
     return sum(index * stride for index, stride in zip(indices, strides) if stride)
 
 
-def smaller(index: Index, bound: int) -> Index:
-    return index.at_most(bound) if isinstance(index, Value) else min(index, bound)
+def smaller(x: Index, y: Index) -> Index:
+    if isinstance(x, Value):
+        return x.at_most(y)
+    return y.at_most(x) if isinstance(y, Value) else min(x, y)
