@@ -10,7 +10,7 @@ from numpy import add, asarray
 from tapeflow._autodiff.recording import Recording
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.deferral import ON_HOST, PendingTensor
-from tapeflow._core.dtypes import float32, float64, variant
+from tapeflow._core.dtypes import TypeSet, float32, float64, variant
 from tapeflow._core.gradient import GradientRule
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.state import thread
@@ -20,7 +20,7 @@ from tapeflow._ops.indexed_slices import IndexedSlices
 
 Gradient = Tensor | IndexedSlices
 
-_LARGE = arithmetic.add_op.large
+_LARGE, _PLAIN_MASK = arithmetic.add_op.large, TypeSet(float32, float64).mask
 
 
 def backpropagate(
@@ -41,6 +41,7 @@ def backpropagate(
         recording.entries = []
     totals: dict[Any, Any] = {}
     grad: Any
+    total: Any
     for key, seed in seeds:
         if key in useful or key in wanted:
             _accumulate(totals, key, seed)
@@ -56,12 +57,21 @@ def backpropagate(
             if all(item is None for item in grad):
                 continue
         dense: Any = grad if type(grad) in ON_HOST else None
+        # The gradient's dtype, if NumPy can work on it without more ado.
+        plain = None
+        if type(grad) is EagerTensor and unobserved and grad._array.size < _LARGE:
+            plain = grad.dtype if grad.dtype._bit & _PLAIN_MASK else None
         for rule, reads, key, shape in edges:
             if useful.isdisjoint(key) if type(key) is list else key not in useful:
                 continue
-            kernel = rule.on_arrays
-            if kernel and unobserved and _are_plain(grad, reads[0]):
-                result = wrap(asarray(run(kernel, grad._array, reads[0]._array)), grad.dtype)
+            total = totals.get(key) if plain is not None and type(key) is int else None
+            adds_at_once = type(total) is EagerTensor and total.dtype is plain
+            if rule.on_arrays and type(reads[0]) is EagerTensor and reads[0].dtype is plain:
+                array = run(rule.on_arrays, grad._array, reads[0]._array)
+                if adds_at_once and array.shape == shape:
+                    totals[key] = wrap(asarray(run(add, total._array, array)), total.dtype)
+                    continue
+                result = wrap(asarray(array), grad.dtype)
             else:
                 if dense is None and not rule.sparse:
                     dense = as_tensor(grad) if blanks is None else _filled(grad, blanks)
@@ -73,8 +83,8 @@ def backpropagate(
             ):
                 if key not in totals:
                     totals[key] = result
-                elif unobserved and _are_plain(total := totals[key], result):
-                    totals[key] = wrap(asarray(run(add, total._array, result._array)), total.dtype)
+                elif adds_at_once and result is grad:
+                    totals[key] = wrap(asarray(run(add, total._array, grad._array)), total.dtype)
                 else:
                     _accumulate(totals, key, result)
                 continue
@@ -84,16 +94,6 @@ def backpropagate(
                 elif item_key in useful:
                     _accumulate(totals, item_key, _fitted(rule, item, item_shape))
     return [totals.get(key) for key in sources]
-
-
-def _are_plain(grad: Any, other: Any) -> bool:
-    """Says whether NumPy can combine these two without more ado."""
-    return (
-        type(grad) is type(other) is EagerTensor
-        and (grad.dtype is float32 or grad.dtype is float64)
-        and other.dtype is grad.dtype
-        and grad._array.size < _LARGE
-    )
 
 
 def _filled(grads: list[Gradient | None], blanks: list[Any]) -> list[Tensor]:

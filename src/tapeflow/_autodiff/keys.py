@@ -27,6 +27,8 @@ def acts_as_variable(value: Any) -> bool:
 
 def stand_in(value: Any, role: str) -> Tensor:
     """Returns the tensor to which a value's derivatives belong."""
+    if isinstance(value, Tensor):
+        return value
     if isinstance(value, CompositeTensor):
         value = differentiable_part(value)
     if acts_as_variable(value):

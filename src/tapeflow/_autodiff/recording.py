@@ -19,7 +19,7 @@ from tapeflow._core.state import Recorder
 from tapeflow._core.tensor import EagerTensor, Tensor, new_key
 from tapeflow._ops import sizes
 
-_DIFFERENTIABLE_MASK = DIFFERENTIABLE.mask
+_DIFFERENTIABLE_MASK, _INEXACT_MASK = DIFFERENTIABLE.mask, dtypes.INEXACT.mask
 
 # These are plain tuples because a tape makes one for every op.
 #   An edge leads from an op to an input: (rule, what the rule reads, the input's key, its sizes).
@@ -59,7 +59,7 @@ class Recording(Recorder):
         self._until_sweep = _BYTES_PER_SWEEP
 
     def watch(self, tensor: Tensor) -> None:
-        key = key_of(tensor)
+        key = tensor._key or key_of(tensor)
         if key not in self.watched and tensor.dtype._bit & _DIFFERENTIABLE_MASK:
             self.watched[key] = bit = 1 << len(self.watched) % _MOST_BITS
             self.followed[key] = self.followed.get(key, 0) | bit
@@ -68,7 +68,7 @@ class Recording(Recorder):
         handle = variable.handle
         if variable.dtype._bit & _DIFFERENTIABLE_MASK:
             self.watch(handle)
-        self.variables[key_of(handle)] = variable
+        self.variables[handle._key or key_of(handle)] = variable
 
     def accessed(self, variable: Any) -> None:
         if self._watch_variables and variable.trainable:
@@ -82,25 +82,34 @@ class Recording(Recorder):
             self.note_cut(None, None, self.followed[tensor._key])
 
     def record(self, op: Op, inputs: Sequence[Any], attrs: Attrs, outputs: Sequence[Any]) -> None:
-        """Handles the common case itself: an elementwise op on one or two eager tensors."""
+        """Handles the common case itself: an op from one or two eager tensors to one like them."""
         rules = op.plain_gradients
         if rules is None or self.overrides:
             return self._record_any(op, inputs, attrs, outputs)
-        x, y, output = operands = inputs[0], inputs[-1], outputs[0]
+        x, y, output = inputs[0], inputs[-1], outputs[0]
         followed, edges, reach = self.followed, [], 0
+        if x._key not in followed and y._key not in followed:
+            return None
+        if not output.dtype._bit & _INEXACT_MASK:
+            return self._record_any(op, inputs, attrs, outputs)
         if type(x) is type(y) is type(output) is EagerTensor:
             x_dims, y_dims, nbytes = x._array.shape, y._array.shape, output._array.nbytes
         elif type(output) is PendingTensor:
-            x_dims, y_dims, nbytes = x._dims, y._dims, output._slot.nbytes // _PENDING_DISCOUNT
+            x_dims = x._slot.dims if type(x) is PendingTensor else x._dims
+            y_dims = y._slot.dims if type(y) is PendingTensor else y._dims
+            nbytes = output._slot.nbytes // _PENDING_DISCOUNT
         else:
             return self._record_any(op, inputs, attrs, outputs)
-        x_rule, y_rule = rules
+        offered = x, y, output, x_dims, y_dims
+        x_rule, x_reads, x_attrs, y_rule, y_reads, y_attrs = rules
         if x._key in followed:
             reach = followed[x._key]
-            edges.append((x_rule, x_rule.picker(operands), x._key, x_dims))
+            reads = x_reads(offered) + x_attrs(attrs) if attrs else x_reads(offered)
+            edges.append((x_rule, reads, x._key, x_dims))
         if y_rule is not None and y._key in followed:
             reach |= followed[y._key]
-            edges.append((y_rule, y_rule.picker(operands), y._key, y_dims))
+            reads = y_reads(offered) + y_attrs(attrs) if attrs else y_reads(offered)
+            edges.append((y_rule, reads, y._key, y_dims))
         if reach:
             key = output._key = output._key or new_key()
             followed[key] = reach
@@ -132,16 +141,19 @@ class Recording(Recorder):
             reach |= followed.get(tensor._key, 0)
         if not reach:
             return
-        results = [tensor for tensor in outputs if tensor.dtype._bit & _DIFFERENTIABLE_MASK]
+        single = op.schema.single
+        results = outputs
+        if not (single and outputs[0].dtype._bit & _DIFFERENTIABLE_MASK):
+            results = [tensor for tensor in outputs if tensor.dtype._bit & _DIFFERENTIABLE_MASK]
         edges = self._edges(op, inputs, attrs, outputs, reach) if results else None
         if not edges:
             if op.value_rule is None:  # a shape never depended on the values
                 self.note_cut(op, None, reach)
             return
         for tensor in results:
-            followed[key_of(tensor)] = reach
+            followed[tensor._key or key_of(tensor)] = reach
             self._until_sweep -= _bytes_on_host(tensor) + _BYTES_PER_ENTRY
-        if op.schema.single:
+        if single:
             self.entries.append((outputs[0]._key, edges, ref(outputs[0]), None))
         else:
             is_sparse = all(edge[0].sparse for edge in edges)
@@ -166,7 +178,7 @@ class Recording(Recorder):
             missing = GradientRule(op, no_gradient, sparse=True)
             self.note_cut(op, missing, reach)
             return [self._list_edge(missing, [op.name], inputs)]
-        grouped, edges = op.schema.group(inputs), []
+        grouped, edges = op.schema.group(inputs) if op.schema.lists else inputs, []
         for value, rule in zip(grouped, op.gradients):
             if rule is None:
                 continue

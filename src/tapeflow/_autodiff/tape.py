@@ -62,11 +62,15 @@ class GradientTape:
         self._leave()
 
     def _leave(self) -> None:
-        thread.recorders = tuple(r for r in thread.recorders if r is not self._recording)
+        recorders = thread.recorders
+        if self._recording in recorders:
+            place = recorders.index(self._recording)
+            thread.recorders = recorders[:place] + recorders[place + 1 :]
 
     def watch(self, tensor: Any) -> None:
         """Follows the tensors and variables in a nest from now on."""
-        for item in nest.flatten(tensor, expand_composites=True):
+        is_leaf = isinstance(tensor, Tensor)
+        for item in (tensor,) if is_leaf else nest.flatten(tensor, expand_composites=True):
             if isinstance(item, Variable):
                 self._recording.watch_variable(item)
             elif acts_as_variable(item):
@@ -125,17 +129,21 @@ class GradientTape:
         self._check_unspent()
         if target is None or sources is None:
             raise TypeError("`target` and `sources` must be tensors or nests of them, not None.")
-        zero = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
-        flat_sources = nest.flatten(sources)
+        if type(unconnected_gradients) is not UnconnectedGradients:
+            unconnected_gradients = UnconnectedGradients(unconnected_gradients)
+        is_leaf = isinstance(sources, Tensor)
+        flat_sources = [sources] if is_leaf else nest.flatten(sources)
         keys = [key_of(stand_in(source, "A source")) for source in flat_sources]
         seeds = _seeds(target, output_gradients)
         if not self._persistent:
             self._leave()
             self._spent = True
         found = backpropagate(self._recording, seeds, keys, keep=self._persistent)
-        if zero:
+        if unconnected_gradients is UnconnectedGradients.ZERO:
             pairs = zip(found, flat_sources)
             found = [creation.zeros_like(x) if grad is None else grad for grad, x in pairs]
+        if is_leaf:
+            return found[0]
         return nest.pack_sequence_as(sources, list(map(_shaped_like, found, flat_sources)))
 
     def explain(self, target: Any, source: Any) -> str:
@@ -210,6 +218,8 @@ def _shaped_like(grad: Gradient | None, source: Any) -> Any:
 
 
 def _seeds(target: Any, output_gradients: Any) -> list[tuple[int, Gradient]]:
+    if output_gradients is None and isinstance(target, Tensor) and target.dtype.is_floating:
+        return [(key_of(target), _ones_like(target))]
     targets = nest.flatten(target)
     weights = [None] * len(targets) if output_gradients is None else nest.flatten(output_gradients)
     if len(weights) != len(targets):
@@ -232,9 +242,11 @@ def _seeds(target: Any, output_gradients: Any) -> list[tuple[int, Gradient]]:
     return seeds
 
 
-def _ones_like(target: Tensor) -> Tensor:
+def _ones_like(target: Any) -> Tensor:
     if type(target) in ON_HOST and thread.target is None:  # a tenth of the cost of the op
-        return wrap(np.ones(target._dims, target.dtype._numpy), target.dtype)
+        ones = np.empty(target._dims, target.dtype._numpy)
+        ones.fill(1)
+        return wrap(ones, target.dtype)
     return creation.ones(sizes.dims(target), target.dtype)
 
 

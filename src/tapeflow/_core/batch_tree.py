@@ -63,12 +63,15 @@ class Step:
         "earlier",
         "extent",
         "following",
+        "key",
+        "latest",
         "op",
         "operands",
         "results",
     )
 
     earlier: Step
+    key: list[Hashable]  # by which it follows `earlier`
     op: Op
     attrs: Attrs
     operands: list[Slot]
@@ -78,6 +81,7 @@ class Step:
     def __init__(self, extent: Extent) -> None:
         self.extent = extent
         self.following: dict[Hashable, Step] = {}
+        self.latest: Step | None = None  # the one that followed last time
         self._runners: dict[tuple[Slot, ...], Runner | None] = {}
 
     def path(self) -> list[Step]:

@@ -15,7 +15,7 @@ from weakref import ref
 from tapeflow._core.batch_tree import Extent, Slot, Step, remember, tree
 from tapeflow._core.kernels import run_kernel
 from tapeflow._core.settings import jit_mode, settings
-from tapeflow._core.state import Target
+from tapeflow._core.state import Target, thread
 from tapeflow._core.tensor import Array, EagerTensor, Tensor, wrap
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ def defer(op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[EagerTensor]:
         batch = Batch()
         _thread.batch = ref(batch)
     key: list[Any] = [op]
-    fresh = []
+    fresh: tuple[EagerTensor, ...] = ()
     for x in inputs:
         if type(x) is PendingTensor and x._batch is batch:
             key.append(x._slot)
@@ -121,30 +121,33 @@ def defer(op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[EagerTensor]:
         array = x._array
         if x.dtype._bit & terms.parameters and array.size <= _LONGEST_PARAMETER:
             key.append((x.dtype._bit, array.shape, array.tobytes()))
-        elif id(array) in batch.slots:
-            key.append(batch.slots[id(array)])
+        elif slot := batch.slots.get(id(array)):
+            key.append(slot)
         else:
             key.append((x.dtype._bit, array.shape))
-            fresh.append(x)
-    whole_key = (*key, *attrs.items()) if attrs else tuple(key)
-    step = batch.last.following.get(whole_key)
+            fresh += (x,)
+    if attrs:
+        key += attrs.items()
+    last = batch.last
+    step = last.latest
+    if step is None or step.key != key:
+        step = last.following.get(tuple(key))
     if step is None:
-        signature = (op, *map(_outline, key[1:]), *attrs.items())
+        signature = tuple(map(_outline, key))
         results = tree.outcomes.get(signature)
         if results is None:
             return _run_at_once(signature, op, inputs, attrs)
-        if batch.last.extent.ends_before(signature):
+        if last.extent.ends_before(signature):
             batch.run()
             del _thread.batch
             return defer(op, inputs, attrs)
-        step = _new_step(batch.last, signature, results, key[1:], inputs)
-        step.op, step.attrs, batch.last.following[whole_key] = op, dict(attrs), step
-    if fresh:
-        batch.arguments.update(zip(step.arguments, fresh))
-    batch.last = step
+        step = _new_step(last, signature, results, key[1 : 1 + len(inputs)], inputs)
+        step.op, step.attrs, step.key = op, dict(attrs), key
+        last.following[tuple(key)] = step
     if fresh:
         for slot, x in zip(step.arguments, fresh):
-            batch.slots[id(x._array)] = slot
+            batch.arguments[slot], batch.slots[id(x._array)] = x, slot
+    batch.last = last.latest = step
     outputs = []
     for slot in step.results:
         y = PendingTensor()
@@ -154,6 +157,28 @@ def defer(op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[EagerTensor]:
     if settings.shares_memory:
         batch.run()
     return outputs
+
+
+def call_deferred(op: Op, inputs: Sequence[Any], attrs: Attrs) -> EagerTensor:
+    """Defers an op of one output, and tells the recorders.
+
+    Most have one or two pending inputs and come where they came last time, which takes few steps.
+    """
+    x, y, count = inputs[0], inputs[-1], len(inputs)
+    output: Any = None
+    if type(x) is type(y) is PendingTensor and count < 3 and not (attrs or settings.op_determinism):
+        batch = x._batch
+        is_open = batch is not None and y._batch is batch is _thread.batch()
+        step = batch.last.latest if is_open else None
+        if step and step.key == ([op, x._slot, y._slot] if count == 2 else [op, x._slot]):
+            batch.last, slot, output = step, step.results[0], PendingTensor()
+            output.dtype, output._key, output._batch, output._slot = slot.dtype, None, batch, slot
+            batch.tensors.append(ref(output))
+    if output is None:
+        (output,) = defer(op, inputs, attrs)
+    for recorder in thread.recorders:
+        recorder.record(op, inputs, attrs, (output,))
+    return output
 
 
 def _outline(operand: Any) -> Hashable:

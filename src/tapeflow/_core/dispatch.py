@@ -11,6 +11,7 @@ from tapeflow._core.conversion import as_tensor
 from tapeflow._core.deferral import PendingTensor, defer
 from tapeflow._core.dtypes import INDICES, DType, int32
 from tapeflow._core.kernels import run_kernel
+from tapeflow._core.literals import from_literal
 from tapeflow._core.schema import REQUIRED, Arg
 from tapeflow._core.state import inside_function, thread
 from tapeflow._core.tensor import EagerTensor, Operand, Tensor
@@ -42,10 +43,10 @@ def accept_inputs(op: Op, values: Sequence[Any], attrs: Attrs) -> list[Tensor]:
     args: Sequence[Arg] = op.schema.inputs
     if len(values) != len(args):
         raise TypeError(f"{op.name} takes {len(args)} inputs, but was given {len(values)}.")
+    if tensors := (_accept_list_quickly if op.schema.lists else _accept_quickly)(op, values):
+        return tensors
     if op.schema.lists:
         args, values = _spread(op, args, values, attrs)
-    elif tensors := _accept_quickly(op, values):
-        return tensors
     # Tensors settle the type attributes first, and Python values then follow them.
     settled: dict[str | None, DType] = {}
     for arg, value in zip(args, values):
@@ -87,18 +88,38 @@ def _accept_quickly(op: Op, values: Sequence[Any]) -> list[Tensor]:
     return tensors
 
 
+def _accept_list_quickly(op: Op, values: Sequence[Any]) -> list[Tensor]:
+    """Likewise, for an op whose only list comes first, and holds tensors of one dtype."""
+    schema, items, tensors = op.schema, values[0], []
+    is_usual = schema.lists == 1 and schema.inputs[0].number_attr and not schema.list_lengths
+    if is_usual and type(items) is list and items:
+        for item in items:
+            if not isinstance(item, Tensor) or item.dtype is not items[0].dtype:
+                return []
+        tensors = _accept_quickly(op, (items[0], *values[1:]))
+    return tensors and items + tensors[1:]
+
+
 def _as_indices(value: Any) -> Tensor:
-    """Axes and shapes come again and again, so the host shares one tensor for each."""
+    shared = plain_indices(value) if thread.target is None else None
+    if shared is not None:
+        return shared
+    return as_tensor(value, int32 if type(value) is tuple and not value else None)
+
+
+def plain_indices(value: Any) -> Tensor | None:
+    """Axes and shapes come again and again, so each int, or short run of ints, has one tensor."""
     kind = type(value)
-    is_short = (kind is tuple or kind is list) and len(value) < 9
-    if thread.target is None and (kind is int or (is_short and _INT.issuperset(map(type, value)))):
-        return shared_indices(tuple(value) if is_short else value)
-    return as_tensor(value, int32 if kind is tuple and not value else None)
+    if kind is int:
+        return _shared_indices(value)
+    if (kind is tuple or kind is list) and len(value) < 9 and _INT.issuperset(map(type, value)):
+        return _shared_indices(tuple(value))
+    return None
 
 
 @functools.lru_cache(maxsize=1024)
-def shared_indices(value: int | tuple[int, ...]) -> Tensor:
-    return as_tensor(value, int32 if value == () else None)
+def _shared_indices(value: int | tuple[int, ...]) -> Tensor:
+    return from_literal(value, int32 if value == () else None)
 
 
 def _spread(

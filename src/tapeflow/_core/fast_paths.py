@@ -15,16 +15,17 @@ from numpy import asarray, generic, ndarray
 
 from tapeflow._core import conversion
 from tapeflow._core.conversion import as_tensor
-from tapeflow._core.deferral import ON_HOST, PendingTensor, defer
-from tapeflow._core.dtypes import INEXACT, NUMBERS, DType, TypeSet, as_dtype
+from tapeflow._core.deferral import ON_HOST, PendingTensor, call_deferred
+from tapeflow._core.dtypes import INEXACT, NUMBERS, DType, TypeSet
 from tapeflow._core.literals import from_literal
 from tapeflow._core.op import Attrs, Op
 from tapeflow._core.overloads import mapped, or_raise
 from tapeflow._core.state import thread
-from tapeflow._core.tensor import EagerTensor, Operand, Tensor, quiet
+from tapeflow._core.tensor import EagerTensor, Operand, Tensor, quiet, wrap
 
 NO_ATTRS: Attrs = MappingProxyType({})
 
+_MOST_SCALARS = 256
 _LITERALS = (int, float, complex, str, bytes, list, tuple, ndarray, generic)
 
 
@@ -51,7 +52,7 @@ def call_checked(op: Op, inputs: Sequence[Tensor], attrs: Attrs, dtype: DType) -
         elif type(tensor) not in ON_HOST:
             return op(*inputs, **attrs)
     if len(arrays) < len(inputs):
-        return _deferred(op, inputs, attrs)
+        return call_deferred(op, inputs, attrs)
     try:
         result = quiet().run(op.kernel, *arrays, **attrs)
     except Exception:
@@ -65,13 +66,6 @@ def call_checked(op: Op, inputs: Sequence[Tensor], attrs: Attrs, dtype: DType) -
     for recorder in thread.recorders:
         recorder.record(op, inputs, attrs, (output,))
     return output
-
-
-def _deferred(op: Op, inputs: Sequence[Tensor], attrs: Attrs) -> Tensor:
-    outputs = defer(op, inputs, attrs)
-    for recorder in thread.recorders:
-        recorder.record(op, inputs, attrs, outputs)
-    return outputs[0]
 
 
 def unary_function(
@@ -103,7 +97,7 @@ def unary_function(
         if type(x) not in ON_HOST or not x.dtype._bit & allowed or thread.target is not None:
             return general(x)
         if type(x) is PendingTensor or x._array.size >= large:
-            return _deferred(op, (x,), NO_ATTRS)
+            return call_deferred(op, (x,), NO_ATTRS)
         try:
             result = quiet().run(kernel, x._array)
         except Exception:
@@ -149,9 +143,6 @@ def binary_function(
     takes = {float: allowed & INEXACT.mask, int: allowed & NUMBERS.mask}.get
 
     def general(x: Any, y: Any) -> Tensor:
-        if thread.target is None and conversion.plain_variable in (type(x), type(y)):
-            x, y = _read_if_variable(x), _read_if_variable(y)
-            return binary(y, x) if reflected else binary(x, y)
         try:
             x, y = matched(op.name, x, y)
         except (TypeError, ValueError) as error:
@@ -167,26 +158,26 @@ def binary_function(
             x, y = y, x
         if thread.target is not None:
             return general(x, y)
-        if type(x) in ON_HOST:
-            dtype = x.dtype
-            if type(y) in ON_HOST:
-                if y.dtype is not dtype or not dtype._bit & allowed:
-                    return general(x, y)
-            elif dtype._bit & takes(type(y), 0):
-                y = (_cached_scalar if y else _scalar)(y, dtype.name)
-            else:
+        if type(x) not in ON_HOST or type(y) not in ON_HOST:
+            if type(x) is conversion.plain_variable:
+                x = x.read_value()
+            if type(y) is conversion.plain_variable:
+                y = y.read_value()
+            if type(x) in ON_HOST and x.dtype._bit & takes(type(y), 0):
+                y = _scalars[x.dtype._bit][y]
+            elif type(y) in ON_HOST and y.dtype._bit & takes(type(x), 0):
+                x = _scalars[y.dtype._bit][x]
+            elif type(x) not in ON_HOST or type(y) not in ON_HOST:
                 return general(x, y)
-        elif type(y) in ON_HOST and y.dtype._bit & takes(type(x), 0):
-            dtype = y.dtype
-            x = (_cached_scalar if x else _scalar)(x, dtype.name)
-        else:
+        dtype = x.dtype
+        if y.dtype is not dtype or not dtype._bit & allowed:
             return general(x, y)
         if (
             not type(x) is type(y) is EagerTensor
             or x._array.size >= large
             or y._array.size >= large
         ):
-            return _deferred(op, (x, y), attrs)
+            return call_deferred(op, (x, y), attrs)
         try:
             result = quiet().run(kernel, x._array, y._array)
         except Exception:
@@ -203,12 +194,7 @@ def binary_function(
             recorder.record(op, (x, y), attrs, (output,))
         return output
 
-    binary: Binary = named(function, name, doc)
-    return binary
-
-
-def _read_if_variable(value: Any) -> Any:
-    return value.read_value() if type(value) is conversion.plain_variable else value
+    return named(function, name, doc)
 
 
 def matched(op_name: str, x: Any, y: Any) -> tuple[Tensor, Tensor]:
@@ -230,16 +216,22 @@ def _like(op_name: str, value: Any, dtype: DType) -> Tensor:
     return tensor
 
 
-def _scalar(value: float, dtype_name: str) -> EagerTensor:
-    tensor = EagerTensor()
-    tensor.dtype = dtype = as_dtype(dtype_name)
-    tensor._array = from_literal(value, dtype)._array if value else asarray(value, dtype._numpy)
-    tensor._key = None
-    return tensor
+class _Scalars(dict[float, EagerTensor]):
+    """The tensors of one dtype for recent Python numbers. Users never see one, to watch it."""
+
+    def __init__(self, dtype: DType) -> None:
+        self._dtype = dtype
+
+    def __missing__(self, value: float) -> EagerTensor:
+        if not value:  # zeros stay out, since 0.0 == -0.0
+            return wrap(asarray(value, self._dtype._numpy), self._dtype)
+        if len(self) >= _MOST_SCALARS:
+            self.clear()
+        tensor = self[value] = from_literal(value, self._dtype)
+        return tensor
 
 
-# Users never see these tensors, so nothing can watch one. Zeros stay out, since 0.0 == -0.0.
-_cached_scalar = functools.lru_cache(maxsize=256, typed=True)(_scalar)
+_scalars = {dtype._bit: _Scalars(dtype) for dtype in NUMBERS}
 
 
 def named(function: Any, name: str, doc: str) -> Any:

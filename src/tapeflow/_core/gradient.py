@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from tapeflow._core.tensor import Tensor
 if TYPE_CHECKING:
     from tapeflow._core.op import Attrs, Op
 
+Picker = Callable[[Any], tuple[Any, ...]]
 Reader = Callable[[Sequence[Any], Sequence[Tensor], "Attrs"], Any]
 
 # Hook, filled by `_ops.operators`: a tensor's sizes, with scalar tensors for the unknown ones.
@@ -47,17 +49,24 @@ class GradientRule:
         return code.co_varnames[1 : code.co_argcount]
 
     @functools.cached_property
-    def picker(self) -> Callable[[tuple[Tensor, ...]], Any] | None:
-        """If the rule reads only whole tensors, what picks them from (input, input, output)."""
-        offered = {arg.name: index for index, arg in enumerate(self.op.schema.inputs)}
-        offered["output"] = 2
-        if not offered.keys() >= set(self._names):
+    def pickers(self) -> tuple[Picker, Picker] | None:
+        """What picks the rule's arguments quickly, if they are tensors and shapes, then attributes.
+
+        One is given the two inputs, the output and the inputs' shapes, and the other `attrs`.
+        """
+        schema = self.op.schema
+        offered = {"output": 2}
+        for index, arg in enumerate(schema.inputs):
+            offered |= {arg.name: index, f"{arg.name}_shape": 3 + index}
+        places = [offered[name] for name in itertools.takewhile(offered.__contains__, self._names)]
+        names = self._names[len(places) :]
+        if not schema.explicit.keys() >= set(names):
             return None
-        places = [offered[name] for name in self._names]
         if len(places) > 1:
-            return operator.itemgetter(*places)
+            return operator.itemgetter(*places), _picker(names)
         # A slice, unlike a single index, gives a tuple.
-        return operator.itemgetter(slice(places[0], places[0] + 1) if places else slice(0))
+        one_or_none = slice(places[0], places[0] + 1) if places else slice(0)
+        return operator.itemgetter(one_or_none), _picker(names)
 
     @functools.cached_property
     def readers(self) -> tuple[Reader, ...]:
@@ -66,7 +75,10 @@ class GradientRule:
 
     def read(self, inputs: Sequence[Any], outputs: Sequence[Tensor], attrs: Attrs) -> list[Any]:
         """Returns the rule's arguments after the first. Inputs are grouped as in the schema."""
-        return [read(inputs, outputs, attrs) for read in self.readers]
+        found = []
+        for read in self.readers:  # a comprehension would cost more than most of them
+            found.append(read(inputs, outputs, attrs))
+        return found
 
     def _reader(self, name: str) -> Reader:
         schema = self.op.schema
@@ -90,6 +102,12 @@ class GradientRule:
         if schema.inputs[index].is_list:
             return lambda inputs, outputs, attrs: [read(tensor) for tensor in inputs[index]]
         return lambda inputs, outputs, attrs: read(inputs[index])
+
+
+def _picker(names: Sequence[str]) -> Picker:
+    if len(names) > 1:
+        return operator.itemgetter(*names)
+    return (lambda attrs: (attrs[names[0]],)) if names else lambda _: ()
 
 
 def name_of(function: Any) -> str:

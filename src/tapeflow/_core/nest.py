@@ -219,6 +219,13 @@ class _Mismatch(Exception):
 
 
 def _compare(a: Any, b: Any, check_types: bool, expand_composites: bool) -> None:
+    cls: Any = type(a) if type(a) is type(b) else None
+    if cls is not None and not _kind_of_type(cls, expand_composites):
+        return
+    if (cls is list or cls is tuple) and len(a) == len(b):
+        for child_a, child_b in zip(a, b):
+            _compare(child_a, child_b, check_types, expand_composites)
+        return
     kind_a, kind_b = _kind(a, expand_composites), _kind(b, expand_composites)
     if kind_a is None and kind_b is None:
         return

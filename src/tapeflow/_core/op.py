@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from tapeflow._core import dispatch
 from tapeflow._core.deferrable import DEFERRABLE, NEVER
-from tapeflow._core.dtypes import DType, TypeSet
+from tapeflow._core.dtypes import INTEGERS, DType, TypeSet
 from tapeflow._core.gradient import GradientRule
 from tapeflow._core.schema import ListLengths, Schema
 from tapeflow._core.tensor import Tensor
@@ -96,15 +96,21 @@ class Op:
         return tuple(self.gradient_rules.get(arg.name) for arg in self.schema.inputs)
 
     @functools.cached_property
-    def plain_gradients(self) -> tuple[Any, Any] | None:
-        """The two rules (or the one, and None) of an op that a tape can record in few steps."""
+    def plain_gradients(self) -> tuple[Any, ...] | None:
+        """If a tape can record it in few steps: for each of two inputs, the rule and its pickers.
+
+        A second input that is missing, or an index, has None for all three.
+        """
         rules, schema = self.gradients, self.schema
-        if not (self.elementwise and self.differentiable and schema.single and len(rules) <= 2):
+        if not (self.differentiable and schema.single and not schema.lists and 0 < len(rules) <= 2):
             return None
-        keeps_dtype = all(arg.type_attr == schema.outputs[0].type_attr for arg in schema.inputs)
-        if not keeps_dtype or not all(rule and rule.picker for rule in rules):
-            return None
-        return rules[0], rules[1] if len(rules) == 2 else None
+        found: list[Any] = []
+        for arg, rule in zip(schema.inputs, rules):
+            if rule and rule.pickers and arg.type_attr == schema.outputs[0].type_attr:
+                found += rule, *rule.pickers
+            elif rule or not found or schema.input_checks[1][0] & ~INTEGERS.mask:
+                return None
+        return (*found, None, None, None)[:6]
 
     def shape(self, rule: Rule) -> Rule:
         """Attaches the shape rule, which is given tensors in place of the kernel's arrays.

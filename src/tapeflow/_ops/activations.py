@@ -9,11 +9,12 @@ import numpy as np
 
 from tapeflow._core import dtypes, errors, overloads
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.deferral import ON_HOST
 from tapeflow._core.dtypes import FLOATS, NUMBERS, REALS
-from tapeflow._core.fast_paths import binary_function, unary_function
+from tapeflow._core.fast_paths import binary_function, call_checked, unary_function
 from tapeflow._core.op import Op, op
 from tapeflow._core.static import fixed_shape
-from tapeflow._core.tensor import Array, Dims, Tensor
+from tapeflow._core.tensor import Array, Dims, Operand, Tensor
 from tapeflow._ops import (
     arithmetic,
     casting,
@@ -336,11 +337,18 @@ def _bias_add_lowering(value: Tensor, bias: Tensor, *, data_format: BiasFormat) 
     return value + bias
 
 
+_CHANNELS_LAST = {"data_format": "NHWC"}
+
+
 def bias_add(
     value: Any, bias: Any, data_format: str | None = None, name: str | None = None
 ) -> Tensor:
     """Adds a vector along the channels: the last axis, or the second for a format "NC..."."""
     if data_format is None:
+        if type(value) in ON_HOST and value.dtype.is_floating and isinstance(bias, Operand):
+            bias = as_tensor(bias)
+            if bias.dtype is value.dtype:
+                return call_checked(bias_add_op, (value, bias), _CHANNELS_LAST, bias.dtype)
         return bias_add_op(value, bias)
     if data_format.startswith("NC"):
         return bias_add_op(value, bias, data_format="NCHW")

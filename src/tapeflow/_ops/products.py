@@ -7,12 +7,13 @@ from typing import Any
 
 from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.deferral import ON_HOST
 from tapeflow._core.dtypes import INEXACT, INTEGERS, UNSIGNED
 from tapeflow._core.fast_paths import call_checked
 from tapeflow._core.op import op
 from tapeflow._core.overloads import or_raise, overloaded
 from tapeflow._core.static import broadcast_dims, fixed_shape
-from tapeflow._core.tensor import Array, Dims, Tensor
+from tapeflow._core.tensor import Array, Dims, Operand, Tensor
 from tapeflow._ops import casting, complex_numbers, contraction, reshaping, sizes
 from tapeflow._ops.formulas import widened
 
@@ -174,6 +175,10 @@ def matmul(
     Either may be transposed first, or transposed and conjugated. `output_type` multiplies in a
     wider dtype, as int32 for int8 operands. The `_is_sparse` and `grad_` flags are only hints.
     """
+    if type(a) in ON_HOST and output_type is None and not (adjoint_a or adjoint_b):
+        b = as_tensor(b) if isinstance(b, Operand) else b
+        if type(b) in ON_HOST and len(a._dims) == len(b._dims) == 2:
+            return _mat_mul(a, b, bool(transpose_a), bool(transpose_b))
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         which = "a" if transpose_a and adjoint_a else "b"
         raise ValueError(f"matmul: `transpose_{which}` and `adjoint_{which}` are both set.")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -12,13 +11,14 @@ import numpy as np
 from tapeflow._core import dtypes, errors
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.deferral import ON_HOST
+from tapeflow._core.dispatch import plain_indices
 from tapeflow._core.dtypes import INDICES_32, NUMBERS, REALS, DType, TypeSet
 from tapeflow._core.fast_paths import call_checked, named
 from tapeflow._core.op import Op, op
 from tapeflow._core.overloads import or_raise, overloaded
 from tapeflow._core.schema import Ints
 from tapeflow._core.static import checked_axes, fixed_ints, fixed_shape, known_ints
-from tapeflow._core.tensor import Array, Dims, Tensor, wrap
+from tapeflow._core.tensor import Array, Dims, Tensor
 from tapeflow._ops import (
     casting,
     comparisons,
@@ -101,7 +101,7 @@ def _reduction_function(reduction: Op, name: str, doc: str) -> Reduction:
         except ValueError as error:
             return or_raise(overloaded(function.__name__, input_tensor, axis, keepdims), error)
         if type(x) in ON_HOST and x.dtype._bit & allowed:
-            axes = _plain_axes(axis, len(x._dims or ()))
+            axes = plain_indices(tuple(range(len(x._dims or ()))) if axis is None else axis)
             if axes is not None:
                 return call_checked(reduction, (x, axes), {"keep_dims": bool(keepdims)}, x.dtype)
         if axis is None:
@@ -114,21 +114,6 @@ def _reduction_function(reduction: Op, name: str, doc: str) -> Reduction:
         return reduction(x, axis, keep_dims=keepdims)
 
     return named(function, name, f"{doc} along `axis`: one axis, a list, or by default all.")
-
-
-def _plain_axes(axis: Any, rank: int) -> Tensor | None:
-    """Returns the axes as a shared tensor, if they are given as None or as Python ints."""
-    kind = type(axis)
-    if axis is None or kind is int:
-        return _axes_tensor(range(rank) if axis is None else axis)
-    if (kind is tuple or kind is list) and {int}.issuperset(map(type, axis)):
-        return _axes_tensor(tuple(axis))
-    return None
-
-
-@functools.lru_cache(maxsize=256)
-def _axes_tensor(axes: int | Ints | range) -> Tensor:
-    return wrap(np.array(axes).astype(np.int32), dtypes.int32)
 
 
 def _with_axes(reduced: Tensor, shape: sizes.Sizes, axes: Tensor, keep_dims: bool) -> Tensor:

@@ -11,7 +11,10 @@ import numpy as np
 from tapeflow._core import dtypes, errors, nest
 from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
+from tapeflow._core.deferral import ON_HOST
+from tapeflow._core.dispatch import plain_indices
 from tapeflow._core.dtypes import ANY, INDICES_32, NUMBERS
+from tapeflow._core.fast_paths import NO_ATTRS, call_checked
 from tapeflow._core.op import Op, op
 from tapeflow._core.outline import outline_of
 from tapeflow._core.overloads import or_raise, overloadable, overloaded
@@ -278,7 +281,9 @@ _FEW = 1024  # elements, which NumPy writes in less time than it takes to make a
 def broadcast_to_op(input: Array, shape: Array) -> Array:
     sizes = list(shape.tolist())
     if not input.ndim and 0 < math.prod(sizes) < _FEW and not input.dtype.hasobject:
-        return np.full(sizes, input)
+        filled = np.empty(sizes, input.dtype)
+        filled[...] = input
+        return filled
     return np.broadcast_to(input, sizes)
 
 
@@ -310,6 +315,8 @@ def _broadcast_to_lowering(input: Tensor, shape: Tensor) -> Tensor:
 @overloadable
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
     """Repeats a tensor along new leading axes, and along axes of size one, to fill `shape`."""
+    if type(input) in ON_HOST and (sizes := plain_indices(shape)) is not None:
+        return call_checked(broadcast_to_op, (input, sizes), NO_ATTRS, input.dtype)
     return broadcast_to_op(input, shape)
 
 

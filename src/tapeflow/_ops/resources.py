@@ -14,7 +14,7 @@ from tapeflow._core.dtypes import ANY, DType
 from tapeflow._core.op import Op, op
 from tapeflow._core.shapes import TensorShape
 from tapeflow._core.state import thread
-from tapeflow._core.tensor import Array, Dims, EagerTensor, Tensor
+from tapeflow._core.tensor import Array, Dims, EagerTensor, Tensor, quiet
 
 
 def check_held_dtype(op_name: str, resource: Tensor, dtype: DType) -> None:
@@ -102,13 +102,14 @@ assign_add_op = _update_op("AssignAddVariableOp", np.add, lambda old, value: old
 assign_sub_op = _update_op("AssignSubVariableOp", np.subtract, lambda old, value: old - value)
 
 
-def update(op: Op, handle: Tensor, value: Any) -> None:
-    """Calls an op that changes a variable. The usual assignment needs none of its checks."""
+def update(op: Op, handle: Any, value: Any) -> None:
+    """Calls an op that changes a variable. The usual call needs none of its checks."""
     is_plain = type(handle) is EagerTensor and type(value) in ON_HOST
-    if op is assign_op and is_plain and thread.target is None and not thread.recorders:
-        held = handle._array.item().spec  # type: ignore[attr-defined]
-        if held.dtype is value.dtype and held.shape._dims == value._dims:
-            assign_op.kernel(handle._array, value._array)  # type: ignore[attr-defined]
+    if is_plain and thread.target is None and not thread.recorders:
+        held = handle._array.item().spec
+        fits = held.dtype is value.dtype and held.shape._dims == value._dims
+        if fits and (op is assign_op or held.dtype.is_floating):
+            quiet().run(op.kernel, handle._array, value._array)
             return
     op(handle, value)
 
