@@ -202,6 +202,16 @@ def test_float32_functions_over_their_whole_range(function, exact):
     assert_allclose(tf.function(function)(x), expected, rtol=tolerance, atol=3e-38)
 
 
+def test_like_kernels_are_written_once_and_unlike_ones_apart(programs):
+    def layers(x, weights):
+        return [(x @ w) * factor for w, factor in zip(weights, (0.0, -0.0, 0.0, 2.0))]
+
+    x, weights = tf.ones([8, 8]), [tf.fill([8, 8], 1.0 + i) for i in range(4)]
+    found = np.array(tf.function(layers)(x, weights))[:, 0, 0]
+    assert found.tolist() == [0, 0, 0, 64] and np.signbit(found).tolist() == [0, 1, 0, 0]
+    assert len({id(kernel.text) for kernel in programs[0]._kernels}) == 3
+
+
 def test_names_stay_out_of_generated_code(programs):
     v = tf.Variable([1.0, 2.0], name="secret")
     function = tf.function(lambda x: x * v, [tf.TensorSpec([2], name="secret")])

@@ -16,6 +16,7 @@ from tapeflow._compiler.layout import Layout, dense
 from tapeflow._compiler.llvm_text import INDEX, Code, Local, Value
 from tapeflow._compiler.memory_access import Address, Index, dot
 from tapeflow._core import dtypes
+from tapeflow._core.cell import ALIGNMENT
 from tapeflow._ops.primitives import identity_of
 
 _LONG_SUM = 2048  # float32 sums of more terms than this in one lane are kept in float64
@@ -79,6 +80,9 @@ def sweep(
             whole += lanes
 
 
+_AHEAD = 4096  # bytes; the CPU's own prefetching stops at the end of each page
+
+
 class Place:
     """Some neighbouring elements along the domain's last axis, and the values found there."""
 
@@ -112,7 +116,12 @@ class Place:
             first = emit.cast(code.value(position, INDEX), node.dtype)
             steps = [lane * stride for lane in range(self.lanes if stride else 1)]
             return first + code.vector(steps, node.dtype)
-        return self.frame.buffer(node).plus(position).load(self.lanes, stride)
+        address, line = self.frame.buffer(node).plus(position), ALIGNMENT // node.dtype.size
+        is_streamed = node.nbytes > self.frame.host.l2_bytes and not self.group.domain.product
+        if is_streamed and stride == 1 and self.lanes >= line:
+            for start in range(0, self.lanes, line):
+                address.plus(start + _AHEAD // node.dtype.size).prefetch()
+        return address.load(self.lanes, stride)
 
     def compute(self, node: Node) -> None:
         """Finds a member's value, unless it is known, and stores it if it is needed elsewhere."""

@@ -6,6 +6,7 @@ Only numbers and names made here go into the text: nothing that a user or a mode
 from __future__ import annotations
 
 import contextlib
+import functools
 import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ POINTER = dtypes.resource  # stands for LLVM's `ptr`
 _PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 
 
+@functools.cache
 def type_name(dtype: DType, lanes: int = 1) -> str:
     if dtype.is_integer:
         name = f"i{8 * dtype.size}"
@@ -318,6 +320,6 @@ def module_text(functions: Sequence[Code], vector_bits: int) -> str:
 
 def _spelling(number: Any, dtype: DType) -> str:
     if dtype.is_floating:
-        rounded = float(np.float32(number)) if dtype is dtypes.float32 else number
+        rounded = float(np.float32(number)) if dtype is dtypes.float32 and number else number
         return "0x" + struct.pack(">d", rounded).hex().upper()
     return str(bool(number)).lower() if dtype.is_bool else str(int(number))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tapeflow._compiler import ir, memory
@@ -12,6 +12,7 @@ from tapeflow._compiler.fusion import Group, fuse
 from tapeflow._compiler.host import Host
 from tapeflow._compiler.ir import Node, Ref
 from tapeflow._compiler.kernels import kernel_for, list_kernel
+from tapeflow._compiler.signatures import signature_of
 from tapeflow._core import dtypes
 
 
@@ -42,6 +43,7 @@ class Plan:
         """Updates that `may_be_undone` are of the arena, and need not wait for the last check."""
         self._builder, self._host = routine.builder, host
         self._claimed: set[Node] = set()
+        self._written: dict[Hashable, tuple[Kernel, list[Node]]] = {}
         updates = {
             old: self._claim(new) for old, new in routine.updates.items() if new != old.whole
         }
@@ -90,8 +92,16 @@ class Plan:
                 finished = [other for other in finished if not (inherits and other is first)]
                 yield _running(list_kernel(node, self._host, inherits))
             elif type(node) not in (ir.Assembly, ir.Outcome):  # others have filled their memory
-                yield _running(kernel_for(group, self._host))
+                yield _running(self._kernel_for(group))
             yield from map(self._releasing, finished)
+
+    def _kernel_for(self, group: Group) -> Kernel:
+        signature, nodes = signature_of(group)
+        if signature not in self._written:
+            self._written[signature] = kernel_for(group, self._host), nodes
+        kernel, own = self._written[signature]
+        twins = dict(zip(own, nodes))
+        return kernel._replace(buffers=[twins[node] for node in kernel.buffers])
 
     def _releasing(self, items: Node) -> Step:
         node = ir.ListOp(dtypes.int64, 1, "release", (items,), 0, False, False)
