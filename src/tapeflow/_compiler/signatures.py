@@ -23,7 +23,7 @@ def signature_of(group: Group) -> tuple[Hashable, list[ir.Node]]:
             return described(value.node), value.layout
         return tuple(map(described, value)) if type(value) is tuple else value
 
-    def inside(node: ir.Node) -> Hashable:
+    def inside(node: ir.Node) -> Any:
         fields = [described(value) for name, value in vars(node).items() if name != "order"]
         return type(node), node in group.stored, *fields
 
