@@ -19,6 +19,7 @@ _SHORT_SLAB = 256  # steps, for so few rows that b is best read in the order in 
 _PACKED_BAND = 96  # rows of a transposed a that are copied at a time
 # What fetching an element from beyond the cache costs, in multiplications of one element.
 _COPIED, _STREAMED = 24, 4
+_ROW_START = 8000  # likewise, for the epilogue to begin on a piece of a row
 _FEW_TILES = 4  # fewer do not repay a copy of b
 
 
@@ -76,7 +77,8 @@ def choose_blocking(node: ir.Product, host: Host) -> Blocking:
         """Of each term of the sum, on the core that finishes last."""
         down, across = shape
         rows, columns = down * tile.rows, across * tile.columns
-        fetching = rows * (_COPIED if packs_a else _STREAMED) + columns * _COPIED
+        each_row = (_COPIED if packs_a else _STREAMED) + _ROW_START / depth
+        fetching = rows * each_row + columns * _COPIED
         units = matrices * ceil_div(tiles, down) * ceil_div(panels, across)
         lag = 0.2 if host.cores > 1 else 0  # cores differ in speed, so smaller units are safer
         return (ceil_div(units, host.cores) + lag) * (rows * columns + fetching)

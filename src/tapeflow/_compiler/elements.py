@@ -80,7 +80,7 @@ def sweep(
             whole += lanes
 
 
-_AHEAD = 4096  # bytes; the CPU's own prefetching stops at the end of each page
+_AHEAD = 1024  # elements, or about a page, at whose end the CPU's own prefetching stops
 
 
 class Place:
@@ -93,9 +93,10 @@ class Place:
         indices: Sequence[Index],
         lanes: int,
         values: dict[Node, Value],
+        ahead: int = _AHEAD,
     ) -> None:
         self.frame, self.group, self.indices, self.lanes = frame, group, indices, lanes
-        self.values = values
+        self.values, self._ahead = values, ahead
 
     def locate(self, layout: Layout) -> tuple[Index, int]:
         """Returns the first lane's position in a layout, and the stride between lanes."""
@@ -116,12 +117,18 @@ class Place:
             first = emit.cast(code.value(position, INDEX), node.dtype)
             steps = [lane * stride for lane in range(self.lanes if stride else 1)]
             return first + code.vector(steps, node.dtype)
+        return self._address(node, position, stride).load(self.lanes, stride)
+
+    def _address(self, node: Node, position: Index, stride: int) -> Address:
+        """In a buffer that is streamed through, it also prefetches what is needed later."""
         address, line = self.frame.buffer(node).plus(position), ALIGNMENT // node.dtype.size
-        is_streamed = node.nbytes > self.frame.host.l2_bytes and not self.group.domain.product
-        if is_streamed and stride == 1 and self.lanes >= line:
+        is_large = (
+            node.size >= self.group.domain.size and node.nbytes > self.frame.host.l2_bytes // 4
+        )
+        if is_large and stride == 1 and self.lanes >= line:
             for start in range(0, self.lanes, line):
-                address.plus(start + _AHEAD // node.dtype.size).prefetch()
-        return address.load(self.lanes, stride)
+                address.plus(start + self._ahead).prefetch()
+        return address
 
     def compute(self, node: Node) -> None:
         """Finds a member's value, unless it is known, and stores it if it is needed elsewhere."""
@@ -131,7 +138,7 @@ class Place:
             layout = node.place if isinstance(node, ir.Piece) else dense(node.size)
             position, stride = self.locate(layout)
             value = self.values[node].spread(self.lanes)
-            self.frame.buffer(node).plus(position).store(value, stride)
+            self._address(node, position, stride).store(value, stride)
 
     def _value_of(self, node: Node) -> Value:
         if isinstance(node, ir.Take):

@@ -16,7 +16,7 @@ from tapeflow._compiler.blocking import ceil_div, choose_blocking
 from tapeflow._compiler.elements import Place, sweep, vector_plan
 from tapeflow._compiler.frame import Frame
 from tapeflow._compiler.fusion import Group
-from tapeflow._compiler.llvm_text import INDEX, Local
+from tapeflow._compiler.llvm_text import INDEX, Local, Value
 from tapeflow._compiler.memory_access import Address, Index, coordinates, dot, smaller
 from tapeflow._compiler.product_operands import Operand, Operands, Steps, offset_of
 from tapeflow._compiler.products import RESULT, A, B
@@ -149,6 +149,7 @@ class ProductKernel:
         if self.pitch < node.columns and self.pitch % widths[0]:
             widths = [self.lanes, *filter(None, [node.columns % self.lanes])]
         overlap = -self.height % node.tile.rows
+        next_band = self.unit.band * node.tile.rows * node.columns
         with self._block_loop(first_row, self.unit.band * node.tile.rows, end) as row:
             held = row - first_row
             if overlap:
@@ -159,8 +160,8 @@ class ProductKernel:
             indices = coordinates(position // node.columns, group.domain.sizes[:-1])
 
             def body(column: Index, lanes: int) -> None:
-                values: dict[ir.Node, object] = {node: sums.plus(column).load(lanes)}
-                place = Place(self.frame, group, [*indices, column], lanes, values)  # type: ignore[arg-type]
+                values: dict[ir.Node, Value] = {node: sums.plus(column).load(lanes)}
+                place = Place(self.frame, group, [*indices, column], lanes, values, next_band)
                 for member in group.ordered:
                     place.compute(member)
 

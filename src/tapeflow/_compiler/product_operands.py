@@ -13,6 +13,7 @@ from tapeflow._compiler.ir import Span
 from tapeflow._compiler.layout import layout_of
 from tapeflow._compiler.memory_access import Address, Index, coordinates, dot, smaller
 from tapeflow._compiler.products import A, in_one_line
+from tapeflow._core.cell import ALIGNMENT
 from tapeflow._ops.primitives import strides_of
 
 _LOOK_AHEAD = 12  # rows that a copy prefetches
@@ -66,6 +67,9 @@ class Operands:
         """Returns what to prefetch during a tile's sum: the part of a that the next tile needs."""
         node, count = self._node, self._node.tile.rows
         run, apart = node.summed[-1], node.rows[-1].strides[A] if node.rows else 0
+        line = ALIGNMENT // node.dtype.size
+        if apart == 1 and run.strides[A] > 8 * line:  # it is transposed, and its tiles share lines
+            return None if self._unit.packs_a else first_row.plus(count + line)
         if run.strides[A] != 1 or not 0 < apart <= run.size:
             return None
         # Its rows touch or overlap, so one pointer can sweep over what is new in them.
