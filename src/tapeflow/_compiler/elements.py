@@ -122,10 +122,8 @@ class Place:
     def _address(self, node: Node, position: Index, stride: int) -> Address:
         """In a buffer that is streamed through, it also prefetches what is needed later."""
         address, line = self.frame.buffer(node).plus(position), ALIGNMENT // node.dtype.size
-        is_large = (
-            node.size >= self.group.domain.size and node.nbytes > self.frame.host.l2_bytes // 4
-        )
-        if is_large and stride == 1 and self.lanes >= line:
+        is_large = node.nbytes > self.frame.host.l2_bytes // 4
+        if is_large and node.size >= self.group.domain.size and stride == 1 and self.lanes >= line:
             for start in range(0, self.lanes, line):
                 address.plus(start + self._ahead).prefetch()
         return address

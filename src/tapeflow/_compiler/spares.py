@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tapeflow._core.cell import ALIGNMENT, Block, aligned_empty
+from tapeflow._core.cell import ALIGNMENT, Block, aligned_empty, aligned_in
 from tapeflow._core.tensor import Array
 
 _WORTH_ALIGNING = 32 << 10  # bytes
@@ -31,7 +31,7 @@ class Spares(list[Array]):
             memory = Block(self.nbytes, np.uint8)
         loan = Block(self.nbytes, np.uint8, memory)
         weakref.finalize(loan, _take_back, weakref.ref(self), memory).atexit = False
-        return np.ndarray(shape, dtype, loan, -loan.ctypes.data % ALIGNMENT)
+        return aligned_in(loan, shape, dtype)
 
 
 def _take_back(lender: Callable[[], Spares | None], memory: Array) -> None:

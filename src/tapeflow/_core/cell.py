@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import sys
@@ -31,8 +32,12 @@ class Block(np.ndarray):
 
 def aligned_empty(shape: Sequence[int], dtype: np.dtype) -> Array:
     """Returns an uninitialised array that starts on a cache line."""
-    block = Block(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
+    return aligned_in(Block(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8), shape, dtype)
+
+
+def aligned_in(block: Any, shape: Sequence[int], dtype: np.dtype) -> Array:
+    address = ctypes.addressof(ctypes.c_char.from_buffer(block))  # quicker than `block.ctypes`
+    return np.ndarray(shape, dtype, block, -address % ALIGNMENT)
 
 
 def aligned_copy(array: Array) -> Array:
