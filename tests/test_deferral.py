@@ -155,6 +155,13 @@ def test_axes_and_exponents_are_part_of_the_signature(native_calls):
         np.testing.assert_allclose(found, ((ARRAY + 3) ** exponent).max(axis), rtol=1e-6)
 
 
+def test_a_batch_may_leave_the_path_that_it_took_last_time(native_calls):
+    endings = [lambda a, b: a - b, lambda a, b: b - a, lambda a, b: a - a, lambda a, b: a * b]
+    for ending in [*endings, *endings[::-1]] * 3:
+        np.testing.assert_array_equal(ending(X + 1.0, X * 2.0), ending(ARRAY + 1, ARRAY * 2))
+    assert native_calls
+
+
 def test_errors_are_raised_by_the_op_that_causes_them():
     def loss(label):
         return tf.nn.sparse_softmax_cross_entropy_with_logits(tf.fill([256], label), X)

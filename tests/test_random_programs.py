@@ -40,6 +40,15 @@ def test_shapes_that_threads_share(seed, vector_bits):
     assert_compiled_agrees(program, program.inputs)
 
 
+@pytest.mark.parametrize("seed", SEEDS[::4])
+def test_repeated_layers_that_share_their_kernels(seed, vector_bits):
+    program = Program(seed * 3000 + vector_bits + seed % 5, large=seed % 8)
+    count, mirrored = len(program.inputs), [np.flip(array) for array in program.inputs]
+    assert_compiled_agrees(
+        lambda *x: [*program(*x[:count]), *program(*x[count:])], [*program.inputs, *mirrored]
+    )
+
+
 @pytest.mark.parametrize("seed", SEEDS[::2])
 def test_gradients(seed, vector_bits):
     # In float64, rounding does not move the kinks at which gradients jump.

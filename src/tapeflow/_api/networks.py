@@ -10,10 +10,11 @@ EXPORTS: list[Export] = [
     Export(
         "_ops.activations",
         into=("nn",),
-        names="bias_add crelu elu gelu leaky_relu relu relu6 selu silu swish=silu",
+        names="crelu elu gelu leaky_relu relu relu6 selu silu swish=silu",
     ),
     Export("_ops.activations", into=("math", "nn"), names="softplus softsign"),
     Export("_ops.activations", into=("math",), names="log_sigmoid"),
+    Export("_ops.bias", into=("nn",), names="bias_add"),
     Export("_ops.softmax", into=("math", "nn"), names="log_softmax softmax"),
     Export("_ops.softmax", into=("nn",), names="sparse_softmax_cross_entropy_with_logits"),
     Export("_ops.ctc", into=("nn",), names="ctc_loss"),

@@ -277,6 +277,12 @@ class Lowering(Target):
         return self.builder.scatter(*refs, combiner, table._dims[1])
 
 
+def has_lowering(op: Op) -> bool:
+    """Says whether `Lowering.execute` takes this op, at least for some inputs."""
+    built_in = (resources.read_op, resources.assign_op, checks.assert_op, *list_lowering.KERNELS)
+    return op.lowering_rule is not None or op.name in NATIVE_OPS or op in built_in
+
+
 def is_lowerable(outputs: Sequence[Tensor]) -> bool:
     counts = [tensor.shape.num_elements() for tensor in outputs]
     return all(count is not None and count <= _MOST_ELEMENTS for count in counts)

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import traceback
 
-from tapeflow._compiler import list_lowering
-from tapeflow._compiler.emit import NATIVE_OPS
 from tapeflow._compiler.host import current_host
-from tapeflow._compiler.lowering import Lowering, is_lowerable
+from tapeflow._compiler.lowering import Lowering, has_lowering, is_lowerable
 from tapeflow._compiler.values import COMPILED_DTYPES, is_compilable
 from tapeflow._core import dtypes
 from tapeflow._core.cell import held_spec
-from tapeflow._core.op import NoLoweringError, Op
+from tapeflow._core.op import NoLoweringError
 from tapeflow._core.outline import outline_of
 from tapeflow._core.state import executing_on
 from tapeflow._core.static import fixed_value
 from tapeflow._graph.graph import Node
-from tapeflow._ops import checks, resources
+from tapeflow._ops import checks
 
 _NATIVE_DTYPES = dtypes.TypeSet(COMPILED_DTYPES, dtypes.variant)
 
@@ -44,7 +42,7 @@ def obstacle(node: Node, takes_lists: bool) -> str:
 
 def lasting_obstacle(node: Node) -> str | None:
     """Returns a reason that holds whatever the shapes are, if there is one."""
-    if not _has_lowering(node.op):
+    if not has_lowering(node.op):
         return "it has no lowering"
     if node.op is checks.assert_op or node.op.replay_rule is not None:
         return None  # they only hand such values on
@@ -53,11 +51,6 @@ def lasting_obstacle(node: Node) -> str | None:
         if dtype not in _NATIVE_DTYPES:
             return f"the dtype {dtype.name} is not compiled"
     return None
-
-
-def _has_lowering(op: Op) -> bool:
-    built_in = (resources.read_op, resources.assign_op, checks.assert_op, *list_lowering.KERNELS)
-    return op.lowering_rule is not None or op.name in NATIVE_OPS or op in built_in
 
 
 def _unknown_input(node: Node) -> str | None:

@@ -89,8 +89,8 @@ FAMILIES = {
         TensorListScatterIntoExistingList TensorListScatterV2
     """,
     "_ops.activations": """
-        BiasAdd Elu EluGrad LeakyRelu LeakyReluGrad Relu Relu6 Relu6Grad ReluGrad Selu SeluGrad
-        Softplus Softsign
+        Elu EluGrad LeakyRelu LeakyReluGrad Relu Relu6 Relu6Grad ReluGrad Selu SeluGrad Softplus
+        Softsign
     """,
     "_ops.arg_extremes": "ArgMax ArgMin",
     "_ops.arithmetic": """
@@ -99,6 +99,7 @@ FAMILIES = {
     "_ops.audio": "DecodeWav EncodeWav",
     "_ops.band": "MatrixBandPart",
     "_ops.banded_solvers": "BandedTriangularSolve TridiagonalSolve",
+    "_ops.bias": "BiasAdd",
     "_ops.bitwise": "BitwiseAnd BitwiseOr BitwiseXor Invert LeftShift RightShift",
     "_ops.blocks": "BatchToSpaceND DepthToSpace SpaceToBatchND SpaceToDepth",
     "_ops.boxes": """

@@ -149,3 +149,8 @@ def moved(tensor: Tensor, source: int, destination: int) -> Tensor:
     order = [axis for axis in range(tensor.ndim) if axis != source]
     order.insert(destination, source)
     return reshaping.transpose(tensor, order)
+
+
+def on_first_input(call: Call, x: Batch, *settings: Batch) -> Any:
+    """The rule for an op that works on each element, or on the last axes, of its first input."""
+    return call(x.stacked, *(setting.shared for setting in settings))

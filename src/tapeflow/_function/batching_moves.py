@@ -81,9 +81,9 @@ def _tile(call: Call, x: Batch, multiples: Batch) -> Tensor:
     return call(x.stacked, prefixed(1, multiples.shared))
 
 
-@batches("Roll")
-def _roll(call: Call, x: Batch, shift: Batch, axis: Batch) -> Tensor:
-    return call(x.stacked, shift.shared, shifted(axis.shared))
+@batches("Roll SplitV")
+def _by_amounts_along_axis(call: Call, x: Batch, amounts: Batch, axis: Batch) -> Any:
+    return call(x.stacked, amounts.shared, shifted(axis.shared))
 
 
 @batches("ReverseSequence")
@@ -117,11 +117,6 @@ def _concat(call: Call, values: list[Batch], axis: Batch) -> Tensor:
 @batches("Split")
 def _split(call: Call, axis: Batch, x: Batch) -> list[Tensor]:
     return call(shifted(axis.shared), x.stacked)
-
-
-@batches("SplitV")
-def _split_v(call: Call, x: Batch, lengths: Batch, axis: Batch) -> list[Tensor]:
-    return call(x.stacked, lengths.shared, shifted(axis.shared))
 
 
 @batches("Slice")

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapeflow._function.batches import Batch, Call, NoRuleError, batches
+from tapeflow._function.batches import Batch, Call, NoRuleError, batches, on_first_input
 
-
-@batches("EncodeBase64 DecodeBase64 DecodeCompressed DecodeJSONExample DecodeRaw DecodePaddedRaw")
-def _on_each_string(call: Call, strings: Batch, *settings: Batch) -> Any:
-    return call(strings.stacked, *(setting.shared for setting in settings))
+batches("""
+    EncodeBase64 DecodeBase64 DecodeCompressed DecodeJSONExample DecodeRaw DecodePaddedRaw
+""")(on_first_input)
 
 
 @batches("ParseExampleV2")

@@ -7,7 +7,16 @@ from typing import Any
 
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.tensor import Tensor
-from tapeflow._function.batches import Batch, Call, NoRuleError, batches, moved, prefixed, shifted
+from tapeflow._function.batches import (
+    Batch,
+    Call,
+    NoRuleError,
+    batches,
+    moved,
+    on_first_input,
+    prefixed,
+    shifted,
+)
 from tapeflow._ops import casting, complex_numbers, joining, products, reductions, reshaping
 
 
@@ -21,14 +30,12 @@ def broadcasting(call: Call, *inputs: Batch) -> Any:
     return call(*(x.aligned(rank) for x in inputs))
 
 
-@batches("""
+batches("""
     Identity StopGradient ZerosLike OnesLike Bitcast CheckNumerics Softmax LogSoftmax TopKV2
     MatrixBandPart MatrixDiagV3 MatrixDiagPartV3 Cholesky MatrixInverse MatrixDeterminant
     LogMatrixDeterminant MatrixSquareRoot Qr Lu FFT FFT2D FFT3D IFFT IFFT2D IFFT3D
     RFFT RFFT2D RFFT3D IRFFT IRFFT2D IRFFT3D MatrixExponential MatrixLogarithm IsotonicRegression
-""")
-def _on_last_axes(call: Call, x: Batch, *settings: Batch) -> Any:
-    return call(x.stacked, *(setting.shared for setting in settings))
+""")(on_first_input)
 
 
 @batches("MatrixSolve MatrixSetDiagV3 TridiagonalSolve Cross")

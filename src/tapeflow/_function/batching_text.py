@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from tapeflow._function.batches import Batch, Call, NoRuleError, batches
+from tapeflow._function.batches import Batch, Call, NoRuleError, batches, on_first_input
 
-
-@batches("""
+batches("""
     AsString StringToNumber StringLength StringLower StringUpper StringStrip StringToHashBucket
     StringToHashBucketFast StringToHashBucketStrong RegexReplace RegexFullMatch StaticRegexReplace
     StaticRegexFullMatch
-""")
-def _on_each(call: Call, x: Batch, *settings: Batch) -> Any:
-    return call(x.stacked, *(setting.shared for setting in settings))
+""")(on_first_input)
 
 
 @batches("DecodeCSV")

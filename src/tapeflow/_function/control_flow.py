@@ -16,7 +16,7 @@ from tapeflow._core.state import as_operation, inside_function
 from tapeflow._core.tensor import Tensor
 from tapeflow._function import conditionals, loops
 from tapeflow._graph import blocks
-from tapeflow._graph.blocks import Block
+from tapeflow._graph.blocks import Block, tensors_of
 from tapeflow._ops import casting, reshaping
 
 
@@ -24,10 +24,6 @@ def _as_value(value: Any, like: Any = None) -> Any:
     if value is None or isinstance(value, CompositeTensor):
         return value
     return as_tensor(value, getattr(like, "dtype", None))
-
-
-def _flat(structure: Any) -> list[Tensor]:
-    return [x for x in nest.flatten(structure, expand_composites=True) if x is not None]
 
 
 def _packed(structure: Any, tensors: Sequence[Tensor]) -> Any:
@@ -62,7 +58,7 @@ def _common(where: str, first: Any, second: Any, roles: tuple[str, str]) -> Any:
 
 def _alike(a: Any, b: Any) -> bool:
     same_kind = isinstance(a, Tensor) == isinstance(b, Tensor)
-    return same_kind and [x.dtype for x in _flat(a)] == [x.dtype for x in _flat(b)]
+    return same_kind and [x.dtype for x in tensors_of(a)] == [x.dtype for x in tensors_of(b)]
 
 
 def _as_test(where: str, value: Any) -> Tensor:
@@ -90,7 +86,7 @@ def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None 
     for label, function in ("then", true_fn), ("else", false_fn):
         block = Block(label, ())
         results.append(block.extend(lambda f=function: nest.map_structure(_as_value, f())))  # type: ignore[misc]
-        branches.append(block.finish(_flat(results[-1])))
+        branches.append(block.finish(tensors_of(results[-1])))
     structure = _common("tf.cond", results[0], results[1], ("one branch gives", "the other gives"))
     outputs = conditionals.branch(test, *branches)
     return as_operation() if structure is None else _packed(structure, outputs)
@@ -131,7 +127,7 @@ def while_loop(
     else:
         results = _eager_loop(cond, step, list(loop_vars), limit)
     if not back_prop:
-        results = _packed(results, list(map(reshaping.stop_gradient, _flat(results))))
+        results = _packed(results, list(map(reshaping.stop_gradient, tensors_of(results))))
     return nest.pack_sequence_as(loop_vars, nest.flatten(results))
 
 
@@ -146,7 +142,7 @@ def _eager_loop(test: Any, step: Any, values: list[Any], limit: Tensor | None) -
 
 def _traced_loop(test: Any, step: Any, values: Any, invariants: Any, limit: Tensor | None) -> Any:
     where, values = "tf.while_loop", nest.map_structure(_as_value, values)
-    state = _flat(values)
+    state = tensors_of(values)
     leaves = nest.flatten(values)
     declared = [None] * len(leaves) if invariants is None else _aligned(values, invariants)
     forms = [x._loop_spec(y) if isinstance(x, Overloading) else x for x, y in zip(leaves, declared)]
@@ -171,7 +167,7 @@ def _traced_loop(test: Any, step: Any, values: Any, invariants: Any, limit: Tens
                 "an iteration. If its shape may vary, give `shape_invariants` a looser one."
             )
     structure = _common(where, inside, results, ("the loop starts with", "its body gives"))
-    body.finish(_flat(results))
+    body.finish(tensors_of(results))
     for index, (outline, result) in enumerate(zip(outlines, body.results)):
         if not result.shape.is_subtype_of(TensorShape(outline.dims)):
             raise ValueError(
@@ -198,11 +194,11 @@ def _invariant_outlines(leaves: list[Any], declared: list[Any]) -> list[Outline]
     """Returns what a user's body may rely on in every iteration."""
     outlines = []
     for leaf, invariant in zip(leaves, declared):
-        tensors = _flat(leaf)
+        tensors = tensors_of(leaf)
         if isinstance(leaf, Overloading):
             invariant = leaf._loop_spec(invariant)
         if isinstance(invariant, TypeSpec) and not isinstance(invariant, TensorSpec):
-            shapes = [spec.shape for spec in _flat(invariant)]
+            shapes = [spec.shape for spec in tensors_of(invariant)]
         elif invariant is None or not isinstance(leaf, Tensor):
             shapes = [tensor.shape for tensor in tensors]
         else:

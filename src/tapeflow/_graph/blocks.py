@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tapeflow._core import dtypes
+from tapeflow._core import dtypes, nest
 from tapeflow._core.outline import Outline, outline_of
 from tapeflow._core.state import Recorder, thread, tracing_into
 from tapeflow._core.tensor import Tensor
@@ -13,6 +13,10 @@ from tapeflow._graph.graph import Body, Graph, SymbolicTensor
 from tapeflow._graph.passes import Translation, has_effects, prune, replay
 
 Function = Callable[..., Sequence[Tensor]]
+
+
+def tensors_of(value: Any) -> list[Tensor]:
+    return [x for x in nest.flatten(value, expand_composites=True) if x is not None]
 
 
 class Block:

@@ -13,7 +13,7 @@ from tapeflow._core.dtypes import ANY, INDICES, INDICES_64, DType, TypeSet
 from tapeflow._core.op import op
 from tapeflow._core.static import broadcast_dims, known_sizes
 from tapeflow._core.tensor import Array, Dims, Tensor
-from tapeflow._ops import creation, lengths, reshaping, rows, segments, sizes
+from tapeflow._ops import creation, lengths, reshaping, rows, segments, sequences, sizes
 
 
 def splits_of(row_lengths: Any) -> Array:
@@ -38,12 +38,7 @@ def check_splits(op_name: str, nested_splits: Sequence[Array], values: Array) ->
         raise errors.invalid(f"{op_name}: a ragged tensor's values cannot be a scalar.")
     count = len(values)
     for splits in reversed(nested_splits):
-        is_vector = splits.ndim == 1 and splits.size > 0
-        if not is_vector or splits[0] or splits[-1] != count or (splits[1:] < splits[:-1]).any():
-            raise errors.invalid(
-                f"{op_name}: row splits must rise from 0 to the number of values, {count}, "
-                f"but are {splits}."
-            )
+        sequences.check_splits(op_name, splits, count)
         count = len(splits) - 1
 
 

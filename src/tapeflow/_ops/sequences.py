@@ -29,8 +29,12 @@ def splits_of(lengths: Array) -> Array:
 
 def check_splits(op_name: str, splits: Array, count: int) -> None:
     """Refuses row splits that do not cut up `count` values."""
-    if splits[:1].tolist() != [0] or splits[-1] != count or (splits[1:] < splits[:-1]).any():
-        raise errors.invalid(f"{op_name}: row splits must rise from 0 to {count}, not {splits}.")
+    is_vector = splits.ndim == 1 and splits.size > 0
+    if not is_vector or splits[0] or splits[-1] != count or (splits[1:] < splits[:-1]).any():
+        raise errors.invalid(
+            f"{op_name}: row splits must rise from 0 to the number of values, {count}, "
+            f"but are {splits}."
+        )
 
 
 def cut(op_name: str, values: Any, splits: Array) -> list[Any]:

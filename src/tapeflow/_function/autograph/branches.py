@@ -13,6 +13,7 @@ from tapeflow._function.autograph.conditions import users_line
 from tapeflow._function.autograph.plan import Names, Site
 from tapeflow._function.autograph.state import UNSET, Exits, Slot, State, none_taken
 from tapeflow._function.autograph.values import OpenBlock, Output, Snapshot, described
+from tapeflow._graph.blocks import tensors_of
 from tapeflow._ops import comparisons
 
 
@@ -63,7 +64,7 @@ class Fork:
                 f"{label} is {described(first)} in one branch of {self.where}, but "
                 f"{described(second)} in the other. They must agree: use tf.cast."
             )
-        return self._output(form, values.tensors_of(first), values.tensors_of(second))
+        return self._output(form, tensors_of(first), tensors_of(second))
 
     def lift(self, side: int, value: Snapshot) -> Snapshot:
         """Returns the value of one block, where it does not matter what the other gives."""
@@ -71,7 +72,7 @@ class Fork:
         def lifted(leaf: Any) -> Any:
             if not self.blocks[side].owns(leaf):
                 return leaf
-            own = values.tensors_of(leaf)
+            own = tensors_of(leaf)
             other = self.blocks[1 - side].extend(lambda: values.fillers(leaf))
             return self._output(leaf, *((other, own) if side else (own, other)))
 

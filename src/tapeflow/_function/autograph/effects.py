@@ -9,7 +9,6 @@ from typing import Any
 
 from tapeflow._function.autograph.plan import Place
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 LOOPS = (ast.For, ast.While)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _GROWERS = {"append", "extend", "insert", "add", "appendleft"}

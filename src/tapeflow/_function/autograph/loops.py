@@ -18,6 +18,7 @@ from tapeflow._function.autograph.directives import LoopOptions
 from tapeflow._function.autograph.plan import RETURN, Exit, Site
 from tapeflow._function.autograph.state import RESULT, UNSET, Slot, State, none_taken
 from tapeflow._function.autograph.values import OpenBlock, Output, Snapshot, described
+from tapeflow._graph.blocks import tensors_of
 from tapeflow._ops import checks
 
 Test = Callable[[Sequence[Tensor]], Tensor]
@@ -91,10 +92,10 @@ class Loop:
                 form, shapes = first, {id(first): self._shapes.get(id(leaf))}
                 if isinstance(first, Overloading):
                     form = first._loop_spec(shapes[id(first)])
-                    parts = zip(values.tensors_of(first), form._component_specs)
+                    parts = zip(tensors_of(first), form._component_specs)
                     shapes = {id(tensor): spec.shape for tensor, spec in parts}
                 output = Output(form, len(self._initial))
-                for tensor in values.tensors_of(first):
+                for tensor in tensors_of(first):
                     shape = shapes.get(id(tensor))
                     if shape is not None and not tensor.shape.is_subtype_of(shape):
                         raise ValueError(
@@ -167,7 +168,7 @@ class Loop:
         except (TypeError, ValueError):
             # Only an inner function could see it. That is no matter unless the body read it.
             read = {id(x) for node in self._body.graph.nodes for x in node.inputs}
-            if needed or not read.isdisjoint(map(id, values.tensors_of(carried.inside))):
+            if needed or not read.isdisjoint(map(id, tensors_of(carried.inside))):
                 raise
             return Snapshot.of(UNSET)
 
@@ -184,7 +185,7 @@ class Loop:
             raise self._changed(TypeError, slot, described(inside), end, cure)
         has_shape = isinstance(inside, Overloading) and inside.is_tensor_like
         whole: list[Any] = [(inside, end)] if has_shape else []
-        for old, new in (*whole, *zip(values.tensors_of(inside), values.tensors_of(end))):
+        for old, new in (*whole, *zip(tensors_of(inside), tensors_of(end))):
             if slot.variable != RESULT and not new.shape.is_subtype_of(old.shape):
                 raise ValueError(
                     f"{slot.label} has shape {old.shape} before {self._where}, but {new.shape} "
@@ -192,7 +193,7 @@ class Loop:
                     "change, or open the loop with tf.autograph.experimental.set_loop_options("
                     "shape_invariants=[(value, tf.TensorShape([None, ...]))])."
                 )
-        self._results.update(enumerate(values.tensors_of(end), output.start))
+        self._results.update(enumerate(tensors_of(end), output.start))
         return Output(form, output.start)
 
     def _changed(self, kind: Any, slot: Slot, before: str, after: Any, cure: str = "") -> Exception:
@@ -214,7 +215,7 @@ class Loop:
             must_run.append(slot.label)
         return end.with_leaves(
             [
-                Output(leaf, self._written(values.fillers(leaf), values.tensors_of(leaf)))
+                Output(leaf, self._written(values.fillers(leaf), tensors_of(leaf)))
                 if self._body.owns(leaf)
                 else leaf
                 for leaf in end.leaves

@@ -12,7 +12,7 @@ from tapeflow._core.composite import CompositeTensor
 from tapeflow._core.conversion import as_tensor
 from tapeflow._core.state import executing_on, thread
 from tapeflow._core.tensor import Operand, Tensor
-from tapeflow._graph.blocks import Block
+from tapeflow._graph.blocks import Block, tensors_of
 from tapeflow._ops import creation, lists
 
 SCALARS = (bool, int, float, complex, str, bytes)
@@ -56,10 +56,6 @@ def as_value(leaf: Any, other: Any = None) -> Any:
     hint = dtypes.float32 if type(other) is float and type(leaf) is int else None
     is_weak = isinstance(other, Operand) and type(leaf) in SCALARS
     return as_tensor(leaf, other.dtype if is_weak else hint)
-
-
-def tensors_of(value: Any) -> list[Tensor]:
-    return [x for x in nest.flatten(value, expand_composites=True) if x is not None]
 
 
 def fillers(value: Any) -> list[Tensor]:

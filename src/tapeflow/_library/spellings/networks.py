@@ -12,7 +12,6 @@ from tapeflow._core.tensor import Tensor
 from tapeflow._library import losses, morphology
 from tapeflow._library.spellings import check_dims, constant_ints, gradient_for, with_gradient_of
 from tapeflow._ops import (
-    activations,
     casting,
     convolution,
     creation,
@@ -29,6 +28,7 @@ from tapeflow._ops import (
     squares,
     transcendental,
 )
+from tapeflow._ops.bias import bias_add_op
 
 Padding = Literal["SAME", "VALID"]
 AnyPadding = Literal["SAME", "VALID", "EXPLICIT"]
@@ -37,7 +37,7 @@ AnyPlanar = Literal["NHWC", "NCHW", "NCHW_VECT_C"]
 Mirror = Literal["REFLECT", "SYMMETRIC"]
 
 composed_op("BiasAddV1(value: T, bias: T) -> output: T", T=NUMBERS)(
-    lambda value, bias: activations.bias_add_op(value, bias)
+    lambda value, bias: bias_add_op(value, bias)
 )
 
 
