@@ -10,6 +10,12 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_global_seed():
+    """One that an earlier test set would change the numbers of seeded ops."""
+    tf.random.set_seed(None)
+
+
 @pytest.fixture
 def jit(monkeypatch):
     """Returns a function that sets TAPEFLOW_JIT for the functions that this test makes."""
