@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tapeflow as tf
-from tapeflow._compiler import partition, product_kernel
+from tapeflow._compiler import blocking, partition, product_kernel
 from tapeflow._compiler.host import current_host
 
 
@@ -28,6 +28,7 @@ def pretend(monkeypatch, jit):
         host = current_host()._replace(
             l2_bytes=int(rng.choice([32, 128, 512])) << 10, cores=int(rng.choice([1, 2, 7]))
         )
+        monkeypatch.setattr(blocking, "_WORTH_UNROLLING", rng.choice([0, 1 << 21]))
         monkeypatch.setattr(partition, "current_host", lambda: host)
 
     jit("auto")
@@ -56,6 +57,7 @@ def test_random_products_meet_every_blocking(pretend, monkeypatch):
     kinds = {(unit.slabs > 1, unit.packs_a, unit.packs_b) for unit in seen}
     assert kinds >= {(slabs, False, b) for slabs in (False, True) for b in (False, True)}
     assert kinds >= {(True, True, False), (True, True, True)}
+    assert {unit.unrolled for unit in seen} >= {1, 4, 8}
 
 
 @pytest.mark.parametrize("seed", range(15))

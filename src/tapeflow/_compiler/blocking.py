@@ -20,6 +20,8 @@ _PACKED_BAND = 96  # rows of a transposed a that are copied at a time
 # What fetching an element from beyond the cache costs, in multiplications of one element.
 _COPIED, _STREAMED = 24, 4
 _ROW_START = 8000  # likewise, for the epilogue to begin on a piece of a row
+_WORTH_UNROLLING = 1 << 21  # multiplications; fewer do not repay the longer compile
+_UNROLLED_BODY = 128  # vector multiplications, at most
 _FEW_TILES = 4  # fewer do not repay a copy of b
 
 
@@ -27,12 +29,14 @@ class Blocking(NamedTuple):
     """A unit is `tiles` by `panels` tiles, whose sums are made in `slabs` rounds.
 
     A round may first copy its block of b to where that is contiguous. It then takes a `band` of
-    tiles at a time, and may copy their part of a likewise.
+    tiles at a time, and may copy their part of a likewise. A tile's innermost loop adds `unrolled`
+    terms at a time.
     """
 
     tiles: int
     panels: int
     band: int
+    unrolled: int
     slabs: int = 1
     packs_a: bool = False
     packs_b: bool = False
@@ -61,7 +65,7 @@ def choose_blocking(node: ir.Product, host: Host) -> Blocking:
         across = _even_share(panels, 2 * _NEAR_BYTES // tile_bytes)
         enough = tiles * matrices * ceil_div(panels, across) // (4 * host.cores)
         down = _even_share(tiles, min(_NEAR_BYTES // (across * tile_bytes), enough))
-        return Blocking(down, across, down)
+        return Blocking(down, across, down, _unrolled(node, host))
 
     # A copy of a serves one block of b, so that must then be wide rather than deep.
     narrowest = min(max(node.columns, _PACKED_BAND), 512) if packs_a else min(node.columns, 64)
@@ -92,7 +96,17 @@ def choose_blocking(node: ir.Product, host: Host) -> Blocking:
         and (slabs == 1 or down == 1 or down * across * tile_bytes <= host.l2_bytes // 4)
     ]
     down, across = min(shapes, key=cost)
-    return Blocking(down, across, _even_share(down, band), slabs, packs_a, packs_b)
+    band = _even_share(down, band)
+    return Blocking(down, across, band, _unrolled(node, host), slabs, packs_a, packs_b)
+
+
+def _unrolled(node: ir.Product, host: Host) -> int:
+    """A loop's own instructions hold up the multiplications, most of all on a shared core."""
+    if node.size * math.prod(span.size for span in node.summed) < _WORTH_UNROLLING:
+        return 1
+    each = node.tile.rows * ceil_div(node.tile.columns, host.lanes(node.dtype))
+    most = min(_UNROLLED_BODY // each, node.summed[-1].size // 2, 8)
+    return 1 << max(most.bit_length() - 1, 0)
 
 
 def _a_is_scattered(node: ir.Product, depth: int, host: Host) -> bool:

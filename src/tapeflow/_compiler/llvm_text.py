@@ -301,6 +301,20 @@ class Code:
             counter.set(following)
             self.jump_if(following < stop, top)
 
+    def unrolled(self, start: Any, stop: Any, copies: int) -> Iterator[tuple[Any, int]]:
+        """Yields an index and a number for each copy of a loop's body. The range is not empty."""
+        if copies > 1:
+            rest = stop - (stop - start) % copies
+            with self.loop(start, rest, copies) as first:
+                for copy in range(copies):
+                    yield first + copy, copy
+                    # Or LLVM would begin with the loads of all copies, and run out of registers.
+                    self.do('call void asm sideeffect "", "~{memory}"()')
+            start = rest
+        if isinstance(stop - start, Value) or start < stop:
+            with self.loop(start, stop, may_be_empty=copies > 1) as index:
+                yield index, 0
+
     def text(self) -> str:
         return "\n".join([self._head, *self._entry, *self._lines, "}"])
 

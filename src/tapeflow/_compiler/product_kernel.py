@@ -17,7 +17,7 @@ from tapeflow._compiler.elements import Place, sweep, vector_plan
 from tapeflow._compiler.frame import Frame
 from tapeflow._compiler.fusion import Group
 from tapeflow._compiler.llvm_text import INDEX, Local, Value
-from tapeflow._compiler.memory_access import Address, Index, coordinates, dot, smaller
+from tapeflow._compiler.memory_access import Address, Index, coordinates, smaller
 from tapeflow._compiler.product_operands import Operand, Operands, Steps, offset_of
 from tapeflow._compiler.products import RESULT, A, B
 
@@ -124,22 +124,32 @@ class ProductKernel:
                     total.set(results.plus(i * self.pitch + start).load(lanes))
 
         upcoming = self.operands.upcoming(rows[0])
-        # Unrolling would let LLVM reorder the loads, and spill the totals.
-        with code.loop(*here.steps, may_be_empty=False) as step:
-            indices = coordinates(step, [span.size for span in self.operands.stepped])
-            in_a, in_b = dot(indices, rows[0].strides), dot(indices, panel.strides)
-            with code.loop(0, self.operands.inner.size) as k:
-                if upcoming is not None:
-                    position = dot([*indices, k], [*upcoming.strides, upcoming.inner])
-                    upcoming.start.plus(position).prefetch()
-                row, column = panel.start.plus(in_b + k * panel.inner), in_a + k * rows[0].inner
-                vectors = [row.plus(start).load_first(count - start, lanes) for start in starts]
-                for i, operand in enumerate(rows):
-                    scalar = operand.start.plus(column).load().spread(lanes)
-                    for start, vector in zip(starts, vectors):
-                        totals[i, start].set(scalar.fma(vector, totals[i, start].get()))
+        copies = (
+            self.unit.unrolled if count >= min(self.node.columns, self.node.tile.columns) else 1
+        )
+        for indices, k, copy in self._terms(here.steps, copies):
+            if upcoming is not None and copy % self.operands.terms_per_line(upcoming) == 0:
+                upcoming.start.plus(upcoming.offset(indices, k)).prefetch()
+            row, column = panel.start.plus(panel.offset(indices, k)), rows[0].offset(indices, k)
+            vectors = [row.plus(start).load_first(count - start, lanes) for start in starts]
+            for i, operand in enumerate(rows):
+                scalar = operand.start.plus(column).load().spread(lanes)
+                for start, vector in zip(starts, vectors):
+                    totals[i, start].set(scalar.fma(vector, totals[i, start].get()))
         for (i, start), total in totals.items():
             results.plus(i * self.pitch + start).store(total.get())
+
+    def _terms(self, steps: Steps, copies: int) -> Iterator[tuple[list[Index], Index, int]]:
+        """Yields, within loops, a term's stepped and inner indices, and the number of its copy."""
+        code, operands = self.code, self.operands
+        if operands.inner.size == 1:
+            for step, copy in code.unrolled(*steps, copies):
+                yield operands.indices(step), 0, copy
+            return
+        with code.loop(*steps, may_be_empty=False) as step:
+            indices = operands.indices(step)
+            for k, copy in code.unrolled(0, operands.inner.size, copies):
+                yield indices, k, copy
 
     def _write_epilogue(self, here: _Round, top: Index, block: Address, start: Index) -> None:
         """`start` is the position in the result at which the unit's matrix begins."""

@@ -29,6 +29,9 @@ class Operand(NamedTuple):
     def plus(self, index: Index) -> Operand:
         return self._replace(start=self.start.plus(index))
 
+    def offset(self, indices: Sequence[Index], k: Index) -> Index:
+        return dot([*indices, k], [*self.strides, self.inner])
+
 
 def offset_of(index: Index, spans: Sequence[Span], role: int) -> Index:
     axes = layout_of((span.size, span.strides[role]) for span in spans).axes
@@ -46,6 +49,9 @@ class Operands:
         self.inner = node.summed[-1] if several else Span(1, (0, 0))
         self.steps = math.prod(span.size for span in self.stepped)
         self._slab_depth = ceil_div(self.steps, node.parts * unit.slabs) * self.inner.size
+
+    def indices(self, step: Index) -> list[Index]:
+        return coordinates(step, [span.size for span in self.stepped])
 
     def matrix(self, role: int, item: Index) -> Operand:
         """Returns a or b for one item of the batch."""
@@ -76,6 +82,11 @@ class Operands:
         pace = ceil_div(count * apart, run.size)
         ahead = first_row.plus((count - 1) * apart + run.size)
         return ahead._replace(inner=pace) if ahead.inner else ahead._replace(strides=[pace])
+
+    def terms_per_line(self, operand: Operand) -> int:
+        """Returns how many terms in a row surely take it no further than a cache line."""
+        pace = (operand.inner or operand.strides[-1]) * self._node.dtype.size
+        return max(ALIGNMENT // abs(pace), 1)
 
     def packed_a(self, a: Operand, top: Index, steps: Steps) -> Callable[[Index], list[Operand]]:
         """Copies a transposed a's part of the band that begins at `top`, a tile after another.
