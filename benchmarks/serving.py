@@ -4,10 +4,14 @@
 
 The weights are random, so nothing is downloaded. Each engine loads the SavedModel in a process of
 its own. They take turns at short rounds, the median counts, and their answers must agree.
+An engine that takes a minute over one round is stopped and shown as `inf`: without AVX-512, oneDNN
+can fall back on its reference convolution, which is hundreds of times slower.
 """
 
 import json
+import math
 import os
+import signal
 import statistics
 import subprocess
 import sys
@@ -22,7 +26,7 @@ ENGINES = {
     "with oneDNN": ("tensorflow", "1"),
 }
 BATCHES, SIDE = (1, 8), 224
-ROUNDS, ROUND_SECONDS, WARM_UP_SECONDS = 7, 0.3, 4
+ROUNDS, ROUND_SECONDS, WARM_UP_SECONDS, PATIENCE_SECONDS = 7, 0.3, 4, 60
 
 
 def export(name, folder):
@@ -46,6 +50,7 @@ def serve(module, folder):
     tf = __import__(module)
     model, seen = tf.saved_model.load(folder), set()
     for batch in map(int, sys.stdin):
+        signal.alarm(PATIENCE_SECONDS)
         images = tf.constant(np.random.default_rng(0).random((batch, SIDE, SIDE, 3), "float32"))
 
         def answer(images=images):
@@ -54,11 +59,17 @@ def serve(module, folder):
         seconds_a_call(answer, ROUND_SECONDS if batch in seen else WARM_UP_SECONDS)
         seen.add(batch)
         print(json.dumps([seconds_a_call(answer, ROUND_SECONDS), answer()[0].tolist()]), flush=True)
+        signal.alarm(0)
 
 
 def ask(server, batch):
-    print(batch, file=server.stdin, flush=True)
-    return json.loads(server.stdout.readline())
+    if server.poll() is None:
+        print(batch, file=server.stdin, flush=True)
+    if reply := server.stdout.readline():
+        return json.loads(reply)
+    if server.wait() != -signal.SIGALRM:
+        sys.exit(f"{server.args} ended with status {server.returncode}")
+    return math.inf, None
 
 
 def compare(name, python, folder):
