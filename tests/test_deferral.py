@@ -64,6 +64,27 @@ def test_small_tensors_new_shapes_and_views_do_not_wait():
         assert PendingTensor not in map(type, results)
 
 
+def test_a_loop_learns_a_chain_of_small_ops_in_one_iteration(monkeypatch):
+    lengths, compute = [], batch_tree.Step.compute
+    monkeypatch.setattr(
+        batch_tree.Step,
+        "compute",
+        lambda step, *args: lengths.append(step.extent.ops) or compute(step, *args),
+    )
+    expected = -np.sqrt(np.abs(np.tanh(ARRAY.sum(0))) + 1)
+    for _ in range(3):
+        lengths.clear()
+        y = -tf.sqrt(tf.abs(tf.tanh(tf.reduce_sum(X, 0))) + 1.0)
+        np.testing.assert_allclose(y, expected, rtol=1e-5)
+    assert lengths == [6]
+
+
+def test_a_new_small_op_on_a_pending_tensor_fails_where_it_stands():
+    y = pending(lambda: tf.reduce_sum(X, 0))
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        y + tf.ones([3])
+
+
 def test_shape_and_dtype_are_known_without_computing():
     y = pending(lambda: tf.reduce_sum(tf.tanh(X), 0))
     assert (y.shape, y.dtype, y.ndim, len(y), y.device) == ([128], tf.float32, 1, 128, X.device)

@@ -63,13 +63,18 @@ class _Host(Target):
     def copy_out(self, tensor: Any) -> EagerTensor:
         if (batch := tensor._batch) is not None:
             batch.run()
+        else:
+            tensor.__class__ = EagerTensor
         return tensor
 
     evaluate = copy_out
 
 
 class PendingTensor(EagerTensor):
-    """An eager tensor that is yet to be computed, and then becomes a plain one."""
+    """An eager tensor that is yet to be computed, and then becomes a plain one.
+
+    One with no batch has its value already, and becomes plain when that is read.
+    """
 
     __slots__ = ()
 
@@ -114,10 +119,13 @@ def defer(op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[EagerTensor]:
         _thread.batch = ref(batch)
     key: list[Any] = [op]
     fresh: tuple[EagerTensor, ...] = ()
+    follows = False
     for x in inputs:
-        if type(x) is PendingTensor and x._batch is batch:
-            key.append(x._slot)
-            continue
+        if type(x) is PendingTensor:
+            follows = True
+            if x._batch is batch:
+                key.append(x._slot)
+                continue
         array = x._array
         if x.dtype._bit & terms.parameters and array.size <= _LONGEST_PARAMETER:
             key.append((x.dtype._bit, array.shape, array.tobytes()))
@@ -136,7 +144,9 @@ def defer(op: Op, inputs: Sequence[Any], attrs: Attrs) -> Sequence[EagerTensor]:
         signature = tuple(map(_outline, key))
         results = tree.outcomes.get(signature)
         if results is None:
-            return _run_at_once(signature, op, inputs, attrs)
+            computed = _run_at_once(signature, op, inputs, attrs)
+            results = tree.outcomes.get(signature) if follows else None
+            return list(map(_as_if_pending, computed, results)) if results else computed
         if last.extent.ends_before(signature):
             batch.run()
             del _thread.batch
@@ -194,6 +204,14 @@ def _run_at_once(signature: Hashable, op: Op, inputs: Sequence[Any], attrs: Attr
         tree.outcomes[signature] = slots if can_wait else None
         remember(1)
     return outputs
+
+
+def _as_if_pending(tensor: EagerTensor, slot: Slot) -> EagerTensor:
+    """Draws the next op here too, however small, so that a loop learns a whole chain at once."""
+    y = PendingTensor()
+    y.dtype, y._key, y._batch, y._slot = slot.dtype, None, None, slot
+    _store_array(y, tensor._array)
+    return y
 
 
 def _new_step(
